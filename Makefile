@@ -1,0 +1,24 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+# End-to-end tests mostly wait, so more workers than cores pay off.
+WORKERS ?= 4
+
+.PHONY: demo test lint
+
+$(INSTALLED): setup.cfg pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[sandbox,dev]'
+	touch $@
+
+demo: $(INSTALLED)
+	$(BIN)/robotlb demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,1 @@
+"""Turns calls into Hetzner requests, and replies into records."""

@@ -1,0 +1,1 @@
+"""Processes, signals, supervision and the HTTP endpoints."""

@@ -1,0 +1,1 @@
+"""A local control plane and a Hetzner simulator, for the demo, tests and benchmark."""
