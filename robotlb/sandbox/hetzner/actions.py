@@ -1,0 +1,86 @@
+"""Actions: changes that take time, lock their balancer and can fail."""
+
+from dataclasses import dataclass
+from heapq import heappop, heappush
+
+from robotlb.sandbox.hetzner.errors import ApiError
+from robotlb.sandbox.hetzner.fields import Fields
+from robotlb.sandbox.hetzner.messages import Query
+from robotlb.sandbox.hetzner.model import Action, Balancer, Effect
+from robotlb.sandbox.hetzner.project import Project, lookup
+
+_COMMANDS = {
+    "create": "create_load_balancer",
+    "delete": "delete_load_balancer",
+    "change_type": "change_load_balancer_type",
+}
+
+
+@dataclass(slots=True)
+class Call:
+    """One request on its way through the simulator."""
+
+    project: Project
+    operation: str
+    ids: list[int]
+    query: Query
+    body: Fields
+    by_hand: bool = False
+    action_error: tuple[str, str] | None = None
+
+    def writable_balancer(self) -> Balancer:
+        balancer = lookup(self.project.balancers, self.ids[0], "load balancer")
+        locks = self.project.settings.quirks.actions_lock and not self.by_hand
+        if locks and balancer.running_actions:
+            raise ApiError("locked", "another action is running on the load balancer")
+        return balancer
+
+    def start_action(
+        self, balancer: Balancer, complete: Effect, undo: Effect | None = None
+    ) -> Action:
+        project = self.project
+        command = _COMMANDS.get(self.operation, self.operation)
+        special = project.settings.action_seconds_by_command
+        usual = project.settings.action_seconds
+        seconds = 0 if self.by_hand else special.get(command, special.get(self.operation, usual))
+        action = Action(
+            id=next(project.ids),
+            command=command,
+            balancer=balancer,
+            started=project.now,
+            ends=project.now + seconds,
+            complete=complete,
+            undo=undo,
+            error=self.action_error,
+        )
+        project.actions[action.id] = action
+        balancer.running_actions += 1
+        if seconds > 0:
+            heappush(project.running, (action.ends, action.id))
+        else:
+            _finish(project, action)
+        return action
+
+
+def advance(project: Project, now: float, finish_all: bool = False) -> None:
+    """Move the project's time on, ending each action that is due at its own moment."""
+    while project.running and (finish_all or project.running[0][0] <= now):
+        action = project.actions[heappop(project.running)[1]]
+        project.now = action.ends = min(action.ends, now)
+        _finish(project, action)
+    project.now = now
+
+
+def _finish(project: Project, action: Action) -> None:
+    action.balancer.running_actions -= 1
+    if action.balancer.id not in project.balancers:
+        action.status, action.error = "error", ("not_found", "the load balancer was deleted")
+        return
+    if action.error is None:
+        try:
+            action.complete()
+        except ApiError as error:
+            action.error = (error.code, error.message)
+    action.status = "error" if action.error else "success"
+    if action.error and action.undo:
+        action.undo()

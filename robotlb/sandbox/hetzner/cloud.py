@@ -1,0 +1,133 @@
+"""The simulator's front door: the log, faults, the token and the budget."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from robotlb.sandbox.hetzner.actions import Call, advance
+from robotlb.sandbox.hetzner.budget import Budget
+from robotlb.sandbox.hetzner.console import Console
+from robotlb.sandbox.hetzner.errors import ApiError
+from robotlb.sandbox.hetzner.faults import Fault
+from robotlb.sandbox.hetzner.fields import Fields
+from robotlb.sandbox.hetzner.messages import LoggedRequest, Query, Reply, detached
+from robotlb.sandbox.hetzner.routes import OPERATIONS, Route, find_route
+from robotlb.sandbox.hetzner.settings import DEFAULT_TOKEN
+
+_START_OF_2026 = 1_767_225_600
+_ACTION_READS = ("list_actions", "get_action")
+
+
+class Cloud(Console):
+    """One Hetzner project, with no socket or thread of its own.
+
+    Time comes from `clock` alone, and an action that is due ends at the next call of any method.
+    `epoch` is the Unix time that replies give to the moment of construction.
+    """
+
+    def __init__(
+        self,
+        clock: Callable[[], float] = time.monotonic,
+        token: str = DEFAULT_TOKEN,
+        epoch: float = _START_OF_2026,
+    ) -> None:
+        super().__init__(clock, token, epoch)
+        self.requests: list[LoggedRequest] = []
+        self._faults: list[Fault] = []
+        self._budget = Budget(self._project.now)
+        self._action_budget = Budget(self._project.now)
+
+    def inject(self, fault: Fault) -> None:
+        """Queue a fault. Of several that match a request, the oldest applies."""
+        if fault.operation is not None and fault.operation not in OPERATIONS:
+            known = ", ".join(sorted(OPERATIONS))
+            raise ValueError(f"{fault.operation!r} is not an operation; there are {known}")
+        if fault.times is None or fault.times > 0:
+            with self._lock:
+                self._faults.append(replace(fault))
+
+    def clear_faults(self) -> None:
+        with self._lock:
+            self._faults.clear()
+
+    def set_remaining(self, remaining: int) -> None:
+        """Leave this much of the request budget, as if another tool had used the rest."""
+        with self._lock:
+            self._budget.set_remaining(remaining, self.rate_limit, self.clock())
+
+    def handle(self, method: str, path: str, query: Query, body: object, token: str) -> Reply:
+        """Answer one request. `path` is without `/v1`; a `body` of bytes stands for broken JSON."""
+        route, ids = find_route(method, path)
+        with self._lock:
+            now = self.clock()
+            advance(self._project, now)
+            request = LoggedRequest(
+                now, method, path, list(query), detached(body), token, route.operation
+            )
+            self.requests.append(request)
+            fault = next((each for each in self._faults if each.matches(request)), None)
+            if fault is None:
+                reply = self._answer(request, route, ids)
+            else:
+                reply = self._answer_with(fault, request, route, ids)
+            request.status = reply.status
+            return reply
+
+    def _answer_with(
+        self, fault: Fault, request: LoggedRequest, route: Route, ids: list[int]
+    ) -> Reply:
+        actions_before = len(self._project.actions)
+        if fault.replaces_reply and not fault.applied:
+            reply = fault.reply(self._charge(request)[1])
+        else:
+            code = fault.action_error
+            action_error = (code, fault.message or "the action failed") if code else None
+            reply = self._answer(request, route, ids, action_error)
+            if action_error and len(self._project.actions) == actions_before:
+                return reply
+            reply.delay = fault.delay
+            if fault.replaces_reply:
+                reply = fault.reply(reply.headers)
+        if fault.times is not None:
+            fault.times -= 1
+            self._faults = [each for each in self._faults if each.times != 0]
+        return reply
+
+    def _answer(
+        self,
+        request: LoggedRequest,
+        route: Route,
+        ids: list[int],
+        action_error: tuple[str, str] | None = None,
+    ) -> Reply:
+        affordable, headers = self._charge(request)
+        try:
+            self._admit(request, affordable)
+            call = Call(self._project, route.operation, ids, request.query, Fields(request.body))
+            call.action_error = action_error
+            status, body = route.answer(call)
+        except ApiError as error:
+            return Reply(error.status, headers, error.body())
+        return Reply(status, headers, body)
+
+    def _admit(self, request: LoggedRequest, affordable: bool) -> None:
+        if request.token != self.token:
+            raise ApiError("unauthorized", f"the token '{request.token[:32]}' is not valid")
+        if not affordable:
+            raise ApiError("rate_limit_exceeded", f"over {self.rate_limit} requests an hour")
+        if self.read_only and request.is_write:
+            raise ApiError("token_readonly", "the token may only read")
+        if isinstance(request.body, bytes):
+            raise ApiError("json_error", "the body is not valid JSON")
+
+    def _charge(self, request: LoggedRequest) -> tuple[bool, dict[str, str]]:
+        """Return whether the budget covers the request, and the headers that say what is left."""
+        if request.token != self.token:
+            # An unknown token belongs to no project, so there is no budget to charge.
+            return False, {}
+        separate = self.quirks.separate_action_budget and request.operation in _ACTION_READS
+        budget = self._action_budget if separate else self._budget
+        affordable = budget.take(self.rate_limit, request.at)
+        if not self.quirks.rate_limit_headers:
+            return affordable, {}
+        return affordable, budget.headers(self.rate_limit, request.at + self._project.unix_offset)

@@ -1,0 +1,173 @@
+"""Setting up and inspecting the simulated project. Nothing here costs a request or is logged."""
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from ipaddress import IPv4Address, IPv4Network
+from typing import Any
+from urllib.parse import parse_qsl
+
+from robotlb.sandbox.hetzner.actions import Call, advance
+from robotlb.sandbox.hetzner.catalog import VSWITCH_ZONE, read_location
+from robotlb.sandbox.hetzner.fields import Fields
+from robotlb.sandbox.hetzner.interfaces import choose_private_ip
+from robotlb.sandbox.hetzner.messages import Json, detached
+from robotlb.sandbox.hetzner.model import (
+    Attachment,
+    Balancer,
+    Certificate,
+    Network,
+    PrimaryIp,
+    Server,
+    Subnet,
+)
+from robotlb.sandbox.hetzner.project import Project, lookup
+from robotlb.sandbox.hetzner.render import balancer_json
+from robotlb.sandbox.hetzner.render_related import (
+    certificate_json,
+    network_json,
+    primary_ip_json,
+    server_json,
+)
+from robotlb.sandbox.hetzner.routes import find_route
+from robotlb.sandbox.hetzner.settings import Settings
+
+
+class Console(Settings):
+    def __init__(self, clock: Callable[[], float], token: str, epoch: float) -> None:
+        super().__init__(token)
+        self.clock = clock
+        # Called with a balancer's JSON when it is created and after each change, but not deletion.
+        self.observers: list[Callable[[Json], None]] = []
+        # Re-entrant, so that observers and fault predicates may inspect the project.
+        self._lock = threading.RLock()
+        self._project = Project(self, clock(), epoch, self._notify)
+
+    def by_hand(self, method: str, path: str, body: object = None) -> Json:
+        """Carry out an API request at once, past locks, faults and the budget.
+
+        Raises ApiError if the API refuses it.
+        """
+        path, _, query = path.partition("?")
+        route, ids = find_route(method, path)
+        with self._current() as project:
+            fields = Fields(detached(body))
+            call = Call(project, route.operation, ids, parse_qsl(query), fields, by_hand=True)
+            return route.answer(call)[1] or {}
+
+    def add_balancer(self, name: str, **create_fields: Any) -> Json:
+        body = {"name": name, "load_balancer_type": "lb11", **create_fields}
+        if "network_zone" not in body:
+            body.setdefault("location", "hel1")
+        created: Json = self.by_hand("POST", "/load_balancers", body)["load_balancer"]
+        return created
+
+    def balancers(self) -> list[Json]:
+        with self._current() as project:
+            return [balancer_json(project, balancer) for balancer in project.balancers.values()]
+
+    def balancer(self, name: str) -> Json | None:
+        with self._current() as project:
+            for balancer in project.balancers.values():
+                if balancer.name == name:
+                    return balancer_json(project, balancer)
+        return None
+
+    def finish_actions(self) -> None:
+        """End every running action now."""
+        with self._lock:
+            advance(self._project, self.clock(), finish_all=True)
+
+    def set_health(self, ip_or_server_id: str | int, status: str) -> None:
+        with self._lock:
+            self._project.health[ip_or_server_id] = status
+
+    def add_network(
+        self,
+        name: str,
+        ip_range: str = "10.0.0.0/16",
+        cloud_subnet: str | None = "10.0.0.0/24",
+        vswitch_subnet: str | None = "10.0.1.0/24",
+        zone: str = VSWITCH_ZONE,
+    ) -> Json:
+        """Add a network. Outside eu-central it gets no vSwitch subnet, as there are none."""
+        with self._current() as project:
+            network = Network(next(project.ids), name, project.now, IPv4Network(ip_range), zone)
+            if cloud_subnet:
+                network.subnets.append(Subnet(IPv4Network(cloud_subnet), "cloud"))
+            if vswitch_subnet and zone == VSWITCH_ZONE:
+                network.subnets.append(Subnet(IPv4Network(vswitch_subnet), "vswitch"))
+            project.networks[network.id] = network
+            return network_json(project, network)
+
+    def add_subnet(self, network_id: int, ip_range: str, kind: str) -> Json:
+        with self._current() as project:
+            network = lookup(project.networks, network_id, "network")
+            network.subnets.append(Subnet(IPv4Network(ip_range), kind))
+            return network_json(project, network)
+
+    def add_server(
+        self,
+        name: str,
+        public_ip: str | None,
+        network_id: int | None = None,
+        private_ip: str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> Json:
+        with self._current() as project:
+            attachment = None
+            if network_id is not None:
+                network = lookup(project.networks, network_id, "network")
+                ip = private_ip or choose_private_ip(project, network, Fields(None))
+                attachment = Attachment(network, IPv4Address(ip))
+            server = Server(
+                next(project.ids), name, project.now, public_ip, attachment, dict(labels or {})
+            )
+            project.servers[server.id] = server
+            return server_json(project, server)
+
+    def add_certificate(self, name: str, kind: str = "uploaded") -> Json:
+        with self._current() as project:
+            certificate = Certificate(next(project.ids), name, project.now, kind)
+            project.certificates[certificate.id] = certificate
+            return certificate_json(project, certificate)
+
+    def remove_certificate(self, id: int) -> Json:
+        with self._current() as project:
+            return certificate_json(project, project.certificates.pop(id))
+
+    def add_primary_ip(
+        self, name: str, location: str = "hel1", auto_delete: bool = False, version: str = "ipv4"
+    ) -> Json:
+        place = read_location(Fields({"location": location}))
+        with self._current() as project:
+            ip = project.new_address(version)
+            primary = PrimaryIp(
+                next(project.ids), name, project.now, ip, version, place, auto_delete
+            )
+            project.primary_ips[primary.id] = primary
+            return primary_ip_json(project, primary)
+
+    def update_primary_ip(self, id: int, **fields: Any) -> Json:
+        """Set fields such as `auto_delete`, `blocked` or `assignee_id`."""
+        if "location" in fields:
+            fields["location"] = read_location(Fields(fields))
+        with self._current() as project:
+            primary = lookup(project.primary_ips, id, "primary IP")
+            for name, value in fields.items():
+                setattr(primary, name, detached(value))
+            return primary_ip_json(project, primary)
+
+    def primary_ips(self) -> list[Json]:
+        with self._current() as project:
+            return [primary_ip_json(project, each) for each in project.primary_ips.values()]
+
+    @contextmanager
+    def _current(self) -> Iterator[Project]:
+        with self._lock:
+            advance(self._project, self.clock())
+            yield self._project
+
+    def _notify(self, balancer: Balancer) -> None:
+        for observer in self.observers:
+            observer(balancer_json(self._project, balancer))

@@ -1,0 +1,151 @@
+"""The resources of a project, as the simulator stores them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv4Network
+from typing import NamedTuple
+
+from robotlb.sandbox.hetzner.catalog import BalancerType, Location
+
+
+class HttpCheck(NamedTuple):
+    domain: str | None = None
+    path: str = "/"
+    response: str = ""
+    status_codes: tuple[str, ...] = ("2??", "3??")
+    tls: bool = False
+
+
+class HealthCheck(NamedTuple):
+    protocol: str
+    port: int
+    interval: int = 15
+    timeout: int = 10
+    retries: int = 3
+    http: HttpCheck = HttpCheck()
+
+
+class HttpOptions(NamedTuple):
+    certificates: tuple[int, ...] = ()
+    redirect_http: bool = False
+    sticky_sessions: bool = False
+    cookie_name: str = "HCLBSTICKY"
+    cookie_lifetime: int = 300
+    timeout_idle: int = 50
+
+
+class Listener(NamedTuple):
+    protocol: str
+    listen_port: int
+    destination_port: int
+    proxyprotocol: bool
+    health_check: HealthCheck
+    http: HttpOptions
+
+
+class TargetKey(NamedTuple):
+    kind: str
+    value: str | int  # The address, the server's ID or the selector.
+
+
+class Subnet(NamedTuple):
+    ip_range: IPv4Network
+    kind: str
+
+
+@dataclass(slots=True)
+class Network:
+    id: int
+    name: str
+    created: float
+    ip_range: IPv4Network
+    zone: str
+    subnets: list[Subnet] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+class Attachment(NamedTuple):
+    network: Network
+    ip: IPv4Address
+
+
+@dataclass(slots=True)
+class Server:
+    id: int
+    name: str
+    created: float
+    public_ip: str | None
+    attachment: Attachment | None
+    labels: dict[str, str]
+
+
+@dataclass(slots=True)
+class Certificate:
+    id: int
+    name: str
+    created: float
+    kind: str
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class PrimaryIp:
+    id: int
+    name: str
+    created: float
+    ip: str
+    type: str
+    location: Location
+    auto_delete: bool
+    blocked: bool = False
+    assignee_id: int | None = None
+    assignee_type: str = "server"
+    labels: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class PublicAddress:
+    ip: str
+    primary_ip: PrimaryIp | None = None
+    dns_ptr: str | None = None  # None stands for the default name.
+
+
+@dataclass(slots=True)
+class Balancer:
+    id: int
+    name: str
+    created: float
+    labels: dict[str, str]
+    type: BalancerType
+    location: Location
+    algorithm: str
+    public: bool
+    addresses: dict[str, PublicAddress] = field(default_factory=dict)  # By "ipv4" and "ipv6".
+    listeners: dict[int, Listener] = field(default_factory=dict)
+    # The value says whether the target is reached through the private network.
+    targets: dict[TargetKey, bool] = field(default_factory=dict)
+    attachment: Attachment | None = None
+    former_attachment: Attachment | None = None
+    former_attachment_shows_until: float = 0.0
+    protected: bool = False
+    running_actions: int = 0
+    provisioned_at: float | None = None
+    address_delay: float = 0.0
+
+
+# A change that has been checked and is yet to be made.
+Effect = Callable[[], None]
+
+
+@dataclass(slots=True)
+class Action:
+    id: int
+    command: str
+    balancer: Balancer
+    started: float
+    ends: float
+    # Makes the change, or raises ApiError if it no longer fits.
+    complete: Effect
+    undo: Effect | None
+    error: tuple[str, str] | None
+    status: str = "running"

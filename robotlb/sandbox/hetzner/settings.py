@@ -1,0 +1,42 @@
+"""The knobs of the simulator. Each may be turned at any time."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+DEFAULT_TOKEN = "sandbox-token".ljust(64, "0")
+
+
+@dataclass(slots=True)
+class Quirks:
+    """Points on which the real API's behaviour is unconfirmed, so that both ways can be tested."""
+
+    # accept: one bad target fails the create. refuse: any target does. drop: bad ones are left out.
+    inline_targets: Literal["accept", "refuse", "drop"] = "accept"
+    actions_lock: bool = True
+    timeout_may_exceed_interval: bool = False
+    detach_drops_private_targets: bool = True
+    removing_absent_target_fails: bool = True
+    # Otherwise the answer is 204, and the balancer is gone at once.
+    delete_returns_action: bool = True
+    rate_limit_headers: bool = True
+    separate_action_budget: bool = False
+    deprecated_field: bool = True
+    # Seconds for which reads still show a detached network.
+    network_lingers_after_detach: float = 0.0
+
+
+class Settings:
+    def __init__(self, token: str) -> None:
+        self.token = token
+        self.read_only = False
+        # An action keeps the duration that applied when it started.
+        self.action_seconds: float = 0.2
+        # Keyed by the action's command (create_load_balancer) or the request's operation (create).
+        self.action_seconds_by_command: dict[str, float] = {}
+        # Lowering it also releases the addresses of balancers that are still waiting.
+        self.address_delay: float = 0.0
+        self.quota = 20
+        self.rate_limit = 3600
+        # Public addresses that are not Robot servers of this account.
+        self.foreign_ips: set[str] = set()
+        self.quirks = Quirks()

@@ -1,0 +1,104 @@
+"""Targets: addresses, cloud servers and label selectors."""
+
+from collections.abc import Iterable
+from ipaddress import IPv4Network
+
+from robotlb.sandbox.hetzner.errors import ApiError, not_attached, not_found, over_limit
+from robotlb.sandbox.hetzner.fields import Address, Fields, parse_address
+from robotlb.sandbox.hetzner.labels import parse_selector
+from robotlb.sandbox.hetzner.model import Balancer, Effect, Server, TargetKey
+from robotlb.sandbox.hetzner.project import Project, lookup
+
+# Not `is_private`, which also covers the documentation ranges that stand in for public addresses.
+_RFC_1918 = [IPv4Network(block) for block in ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16")]
+
+
+def add_target(project: Project, balancer: Balancer, body: Fields) -> Effect:
+    key = _read_key(body)
+    private = body.flag("use_private_ip", False)
+    if key in balancer.targets:
+        raise ApiError("target_already_defined", f"{key.value} is a target already")
+    if key.kind == "ip":
+        body.require(not private, "use_private_ip", "is not for IP targets")
+        address = parse_address(key.value)
+        private = any(address in block for block in _RFC_1918)
+        if private:
+            _check_vswitch_address(balancer, address)
+        else:
+            _check_robot_address(project, str(key.value))
+    elif private and balancer.attachment is None:
+        raise not_attached()
+    elif key.kind == "server":
+        _check_server(balancer, lookup(project.servers, int(key.value), "server"), private)
+    if not private and not balancer.public:
+        raise ApiError(
+            "load_balancer_public_interface_disabled", "a public target needs the public interface"
+        )
+    if count_targets(project, [*balancer.targets, key]) > balancer.type.max_targets:
+        raise over_limit("targets")
+    return lambda: balancer.targets.update({key: private})
+
+
+def remove_target(project: Project, balancer: Balancer, body: Fields) -> Effect:
+    key = _read_key(body)
+    if key not in balancer.targets and project.settings.quirks.removing_absent_target_fails:
+        raise not_found("target")
+
+    def remove() -> None:
+        balancer.targets.pop(key, None)
+
+    return remove
+
+
+def selected_servers(project: Project, selector: str) -> list[Server]:
+    matches = parse_selector(selector).matches
+    return [server for server in project.servers.values() if matches(server.labels)]
+
+
+def count_targets(project: Project, keys: Iterable[TargetKey]) -> int:
+    return sum(
+        len(selected_servers(project, str(value))) if kind == "label_selector" else 1
+        for kind, value in keys
+    )
+
+
+def _read_key(body: Fields) -> TargetKey:
+    kind = body.choice("type", ("ip", "server", "label_selector"))
+    details = body.child(kind)
+    if kind == "ip":
+        return TargetKey(kind, str(details.address("ip")))
+    if kind == "server":
+        return TargetKey(kind, details.integer("id"))
+    selector = details.text("selector")
+    parse_selector(selector)
+    return TargetKey(kind, selector)
+
+
+def _check_vswitch_address(balancer: Balancer, address: Address) -> None:
+    if balancer.attachment is None:
+        raise not_attached()
+    subnets = balancer.attachment.network.subnets
+    ranges = [subnet.ip_range for subnet in subnets if subnet.kind == "vswitch"]
+    if not ranges:
+        raise ApiError("network_has_no_vswitch_subnet", "the network has no vSwitch subnet")
+    if not any(address in ip_range for ip_range in ranges):
+        raise ApiError("ip_not_in_vswitch_subnet", f"{address} is outside the vSwitch subnet")
+
+
+def _check_robot_address(project: Project, address: str) -> None:
+    if any(server.public_ip == address for server in project.servers.values()):
+        raise ApiError("cloud_resource_ip_not_allowed", f"{address} belongs to a cloud server")
+    if address in project.settings.foreign_ips:
+        raise ApiError("ip_not_owned", f"{address} does not belong to this account")
+
+
+def _check_server(balancer: Balancer, server: Server, private: bool) -> None:
+    if not private:
+        if server.public_ip is None:
+            raise ApiError("missing_ipv4", f"server {server.id} has no public IPv4 address")
+        return
+    ours, theirs = balancer.attachment, server.attachment
+    if ours is None or theirs is None or ours.network is not theirs.network:
+        raise ApiError(
+            "server_not_attached_to_network", f"server {server.id} is not in the same network"
+        )
