@@ -9,7 +9,7 @@ _CODES_BY_STATUS = {
     400: ("json_error",),
     401: ("unauthorized",),
     403: ("forbidden", "token_readonly", "maintenance", "resource_limit_exceeded"),
-    404: ("not_found",),
+    404: ("not_found", "load_balancer_target_not_found"),
     409: ("conflict", "uniqueness_error"),
     412: ("resource_unavailable", "source_port_already_used", "primary_ip_version_mismatch"),
     422: ("invalid_input",),

@@ -175,7 +175,7 @@ def _target_json(project: Project, balancer: Balancer, key: TargetKey, private: 
     health: list[Json] = [{"listen_port": port, "status": status} for port in balancer.listeners]
     if status == "unhealthy":
         for entry in health:
-            entry.update(detail="layer4_no_connection", http_status_code=None)
+            entry["detail"] = "layer4_no_connection"
     if kind == "ip":
         return {"type": kind, "ip": {"ip": value}, "health_status": health}
     return {

@@ -16,6 +16,8 @@ class Quirks:
     timeout_may_exceed_interval: bool = False
     detach_drops_private_targets: bool = True
     removing_absent_target_fails: bool = True
+    # Undocumented, but other clients of the API test for this code.
+    absent_target_code: str = "load_balancer_target_not_found"
     # Otherwise the answer is 204, and the balancer is gone at once.
     delete_returns_action: bool = True
     rate_limit_headers: bool = True

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from ipaddress import IPv4Network
 
-from robotlb.sandbox.hetzner.errors import ApiError, not_attached, not_found, over_limit
+from robotlb.sandbox.hetzner.errors import ApiError, not_attached, over_limit
 from robotlb.sandbox.hetzner.fields import Address, Fields, parse_address
 from robotlb.sandbox.hetzner.labels import parse_selector
 from robotlb.sandbox.hetzner.model import Balancer, Effect, Server, TargetKey
@@ -41,8 +41,9 @@ def add_target(project: Project, balancer: Balancer, body: Fields) -> Effect:
 
 def remove_target(project: Project, balancer: Balancer, body: Fields) -> Effect:
     key = _read_key(body)
-    if key not in balancer.targets and project.settings.quirks.removing_absent_target_fails:
-        raise not_found("target")
+    quirks = project.settings.quirks
+    if key not in balancer.targets and quirks.removing_absent_target_fails:
+        raise ApiError(quirks.absent_target_code, "target not found")
 
     def remove() -> None:
         balancer.targets.pop(key, None)
