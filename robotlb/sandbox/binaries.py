@@ -61,7 +61,7 @@ def _from_path(name: str) -> Path:
     found = shutil.which(name)
     if found is None:
         raise SandboxError(
-            f"{name} is not on PATH, and conda-forge does not have it. "
+            f"{name} is not on PATH, and conda-forge's prometheus package lacks it. "
             f"Install it with your system's package manager, or set {_setting(name)} to its path."
         )
     return Path(found).absolute()

@@ -37,7 +37,7 @@ def node_images(count: int) -> list[Json]:
 
 def service_ports(ports: Iterable[int | Json]) -> list[Json]:
     """Name the ports that have no name, which Kubernetes demands when there are several."""
-    given = [{"port": port} if isinstance(port, int) else port for port in ports]
+    given: list[Json] = [{"port": port} if isinstance(port, int) else port for port in ports]
     return [
         {"name": f"{port.get('protocol', 'TCP').lower()}-{port['port']}", **port} for port in given
     ]

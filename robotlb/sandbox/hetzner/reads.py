@@ -71,7 +71,7 @@ class Collection:
 COLLECTIONS = (
     Collection("load_balancer", attrgetter("balancers"), render.balancer_json),
     Collection(
-        "load_balancer_type", lambda _: TYPES, render.type_json, labelled=False, sortable=()
+        "load_balancer_type", lambda _: TYPES, render.type_json, labelled=False, sortable=("id",)
     ),
     Collection(
         "location",

@@ -67,7 +67,8 @@ def network_json(project: Project, network: Network) -> Json:
 def server_json(project: Project, server: Server) -> Json:
     ipv4 = None
     if ip := server.public_ip:
-        ipv4 = {"ip": ip, "blocked": False, "dns_ptr": default_dns_ptr(ip)}
+        # Clients demand an ID here, but a server's own Primary IP is not simulated.
+        ipv4 = {"id": server.id, "ip": ip, "blocked": False, "dns_ptr": default_dns_ptr(ip)}
     private_net = []
     if server.attachment:
         private_net.append(
