@@ -1,0 +1,55 @@
+"""Handing a balancer to a Service, and when `robotlb adopt` may do so."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from robotlb.core import ownership
+from robotlb.core.balancer import Balancer
+from robotlb.core.changes import TakeOver
+from robotlb.core.cluster import Service
+from robotlb.core.policy import Policy
+
+
+def obstacle(
+    balancer: Balancer,
+    service: Service,
+    owned: tuple[Balancer, ...],
+    live: Mapping[str, Service],
+    policy: Policy,
+    force: bool,
+) -> str | None:
+    """`owned` is what carries the Service's UID, and `live` has all Services by UID."""
+    if not service.is_served(policy.require_class):
+        return (
+            f"robotlb does not serve {service.key}; it must be a LoadBalancer of the class robotlb"
+            f"{'' if policy.require_class else ' or of none'}, and not be being deleted"
+        )
+    if owned:
+        return f"{service.key} already has {owned[0]}; a Service can have only one"
+    if owner := live.get(ownership.owner_uid(balancer) or ""):
+        return (
+            f"{balancer} belongs to the live Service {owner.key}; to move it, annotate that "
+            "Service with robotlb/retain=true and delete it first"
+        )
+    cluster = ownership.cluster_of(balancer)
+    if cluster not in (None, policy.cluster_name) and not force:
+        ours = policy.cluster_name or "not named"
+        return (
+            f"{balancer} is labelled for cluster {cluster}, and this one is {ours}; "
+            "if that cluster no longer uses it, add --force"
+        )
+    return None
+
+
+def predecessors(
+    service: Service, balancers: Iterable[Balancer], cluster: str | None
+) -> list[Balancer]:
+    return [b for b in balancers if ownership.is_predecessor(b, service, cluster)]
+
+
+def take_over(balancer: Balancer, service: Service, cluster: str | None) -> TakeOver:
+    labels = ownership.edited(balancer.labels, ownership.identity_labels(service, cluster))
+    return TakeOver.to(
+        balancer, labels, f"take over {balancer}, which {ownership.describe_owner(balancer)}"
+    )

@@ -1,0 +1,141 @@
+"""What robotlb keeps of Kubernetes objects: small frozen records that cross the pipe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+FINALIZER = "robotlb/finalizer"
+CONDITION_TYPE = "robotlb/Ready"
+BALANCER_CLASS = "robotlb"
+
+Pairs = tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Port:
+    port: int
+    node_port: int | None
+    protocol: str = "TCP"
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Ingress:
+    ip: str | None = None
+    hostname: str | None = None
+    ip_mode: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    status: str
+    reason: str
+    message: str
+    since: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceSpec:
+    """Everything that a user asks for on a Service. robotlb writes none of it."""
+
+    type: str = "LoadBalancer"
+    balancer_class: str | None = None
+    deleting: bool = False
+    annotations: Pairs = ()
+    ports: tuple[Port, ...] = ()
+    selector: Pairs = ()
+    local: bool = False
+    health_check_node_port: int | None = None
+    load_balancer_ip: str | None = None
+    source_ranges: tuple[str, ...] = ()
+
+    @property
+    def wants_balancer(self) -> bool:
+        return (
+            self.type == "LoadBalancer"
+            and self.balancer_class in (None, BALANCER_CLASS)
+            and not self.deleting
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    uid: str
+    namespace: str
+    name: str
+    spec: ServiceSpec
+    finalizers: tuple[str, ...] = ()
+    ingress: tuple[Ingress, ...] = ()
+    condition: Condition | None = None
+    resource_version: str = field(default="", compare=False)
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def has_finalizer(self) -> bool:
+        return FINALIZER in self.finalizers
+
+    @property
+    def addresses(self) -> frozenset[str]:
+        return frozenset(entry.ip for entry in self.ingress if entry.ip)
+
+    def is_served(self, require_class: bool) -> bool:
+        """Whether the operator keeps a balancer for it."""
+        return self.spec.wants_balancer and not (require_class and not self.spec.balancer_class)
+
+    def is_relevant(self, require_class: bool) -> bool:
+        """Whether it is served, or still carries something of ours."""
+        return self.is_served(require_class) or self.has_finalizer or self.condition is not None
+
+    def is_older_than(self, other: Service) -> bool:
+        mine, theirs = self.resource_version, other.resource_version
+        return mine.isdecimal() and theirs.isdecimal() and int(mine) < int(theirs)
+
+    def with_writes_of(self, newer: Service) -> Service:
+        """This record, with the fields that robotlb writes taken from a newer one."""
+        if newer.spec == self.spec:
+            return newer
+        # The old resourceVersion stays, so that a patch decided on this spec is refused.
+        return replace(
+            self, finalizers=newer.finalizers, ingress=newer.ingress, condition=newer.condition
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    uid: str
+    name: str
+    ready: bool = True
+    cordoned: bool = False
+    deleting: bool = False
+    labels: Pairs = ()
+    internal_ips: tuple[str, ...] = ()
+    external_ips: tuple[str, ...] = ()
+    provider_id: str = ""
+    address_override: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Placement:
+    """The nodes that hold a Local Service's Pods or endpoints, or why that is not known."""
+
+    uid: str
+    selector: Pairs
+    nodes: frozenset[str] | None
+    error: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Inputs:
+    """All that decides one Service's balancer. None means not listed yet, never empty."""
+
+    service: Service
+    nodes: tuple[Node, ...] | None
+    placement: Placement | None = None
+
+    @property
+    def complete(self) -> bool:
+        placed = self.placement is not None and self.placement.nodes is not None
+        return self.nodes is not None and (placed or not self.service.spec.local)

@@ -1,0 +1,89 @@
+"""For one Service: each node with its verdict, and each setting with its origin."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from robotlb.core.annotations import ADOPTED_AT, DECLARED, Annotation
+from robotlb.core.balancer import Balancer, Target
+from robotlb.core.cluster import Service
+from robotlb.core.preview import Preview
+from robotlb.core.reader import Reader
+from robotlb.core.values import BadValueError
+
+
+@dataclass(frozen=True, slots=True)
+class NodeVerdict:
+    node: str | None
+    eligible: bool
+    reason: str
+    target: str | None
+    attached: bool
+    health: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class SettingOrigin:
+    name: str
+    value: str | None
+    source: str
+
+
+def node_verdicts(preview: Preview, balancer: Balancer | None) -> list[NodeVerdict]:
+    """Targets that no eligible node accounts for come last."""
+    run = preview.run
+    health = {entry.target: entry.by_port for entry in balancer.health} if balancer else {}
+
+    def verdict(
+        node: str | None, eligible: bool, reason: str, target: Target | None
+    ) -> NodeVerdict:
+        by_port = health.pop(target, None) if target else None
+        ports = {str(port): status for port, status in by_port or ()}
+        shown = str(target) if target else None
+        return NodeVerdict(node, eligible, reason, shown, by_port is not None, ports)
+
+    verdicts = []
+    if choice := run.goal.choice:
+        resolved = {node: target for target, node in run.node_names.items()}
+        for candidate in choice.chosen:
+            target = resolved.get(candidate.node, candidate.target)
+            refusal = run.refusals.get(target)
+            reason = f"refused by Hetzner: {refusal}" if refusal else "eligible"
+            if not refusal and target not in health:
+                reason = "eligible, but not a target yet"
+            verdicts.append(verdict(candidate.node, not refusal, reason, target))
+        verdicts += [verdict(node, False, reason, None) for node, reason in choice.left_out]
+    leftover = "a target that no eligible node accounts for" if choice else "a present target"
+    return verdicts + [verdict(None, False, leftover, target) for target in list(health)]
+
+
+def setting_origins(
+    service: Service, reader: Reader, source_of_flag: Callable[[str], str]
+) -> Iterator[SettingOrigin]:
+    for annotation in DECLARED.values():
+        if annotation is ADOPTED_AT:
+            continue
+        default = source_of_flag(annotation.flag) if annotation.flag else "default"
+        source = "annotation" if reader.source(annotation) else default
+        yield SettingOrigin(annotation.key, _value(reader, annotation), source)
+        for port in service.spec.ports:
+            own = reader.for_port(port)
+            if (key := own.source(annotation)) not in (None, annotation.key):
+                yield SettingOrigin(str(key), _value(own, annotation), "annotation")
+
+
+def _value(reader: Reader, annotation: Annotation[Any]) -> str | None:
+    try:
+        value = reader.get(annotation)
+    except BadValueError as error:
+        return f"invalid: {error}"
+    return None if value is None else written(value)
+
+
+def written(value: object) -> str:
+    """As a user would type it."""
+    if isinstance(value, tuple):
+        return ",".join(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,54 @@
+"""Turns a run's changes and problems into Events."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from robotlb.core.changes import Change, Create, Delete, Release, TakeOver
+from robotlb.core.cluster import Service
+from robotlb.core.messages import Notify
+from robotlb.core.problems import Problem, Reason, clipped
+
+REPEAT_AFTER = 300.0
+MAX_WARNINGS_PER_REASON = 10
+
+_REASONS: dict[type, str] = {
+    Create: "CreatedLoadBalancer",
+    Delete: "DeletedLoadBalancer",
+    TakeOver: "AdoptedLoadBalancer",
+    Release: "ReleasedLoadBalancer",
+}
+
+
+def change_events(service: Service, changes: Iterable[Change]) -> list[Notify]:
+    by_reason: dict[str, list[str]] = {}
+    for change in changes:
+        reason = _REASONS.get(type(change), "UpdatedLoadBalancer")
+        by_reason.setdefault(reason, []).append(str(change))
+    return [
+        Notify(service, False, reason, clipped(f"Done: {'; '.join(texts)}"))
+        for reason, texts in by_reason.items()
+    ]
+
+
+class Throttle:
+    def __init__(self) -> None:
+        self._said_at: dict[Problem, float] = {}
+
+    def warnings(self, service: Service, problems: Iterable[Problem], now: float) -> list[Notify]:
+        self._said_at = {p: at for p, at in self._said_at.items() if now < at + REPEAT_AFTER}
+        by_reason: dict[Reason, list[Problem]] = {}
+        for problem in dict.fromkeys(problems):
+            by_reason.setdefault(problem.reason, []).append(problem)
+        due = [p for group in by_reason.values() for p in _folded(group) if p not in self._said_at]
+        self._said_at.update(dict.fromkeys(due, now))
+        return [Notify(service, True, p.reason.event_reason, clipped(p.message)) for p in due]
+
+
+def _folded(group: list[Problem]) -> list[Problem]:
+    """150 refused nodes are not worth 150 Events for each Service."""
+    hidden = len(group) - MAX_WARNINGS_PER_REASON
+    if hidden <= 0:
+        return group
+    rest = Problem(group[0].reason, f"And {hidden} more like these; see `robotlb status`")
+    return [*group[:MAX_WARNINGS_PER_REASON], rest]

@@ -1,0 +1,1 @@
+"""One run for one Service: generators that yield steps and are sent the replies."""

@@ -1,0 +1,167 @@
+"""Applies the plan one change at a time, and copes with each way in which one can fail."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from robotlb.core import changes as c
+from robotlb.core.balancer import Attachment, Balancer, Target, twin_of
+from robotlb.core.failures import Failure, Trouble
+from robotlb.core.plan import Desired, Stage, WantedAttachment, next_change, stale_targets
+from robotlb.core.problems import Problem, ProblemError, Reason
+from robotlb.core.run.requests import Retries, find_owned
+from robotlb.core.run.steps import LookAgain, RequestError, Run, Steps
+
+# Far above the longest honest plan: 150 targets swapped, each with all its retries.
+MAX_STEPS = 3000
+
+
+class Convergence:
+    def __init__(self, run: Run, desired: Desired) -> None:
+        self._run = run
+        self._desired = desired
+        self._retries = Retries()
+        self._given_up: set[Stage] = set()
+        self._doubted: set[c.Edit] = set()
+        self._applied: set[c.Edit] = set()
+        self._targets_may_retry = True
+        self._detached_from: Attachment | None = None
+
+    @property
+    def _balancer(self) -> Balancer:
+        assert self._run.balancer is not None
+        return self._run.balancer
+
+    def steps(self) -> Steps[None]:
+        self._keep_network_if_move_failed()
+        for _ in range(MAX_STEPS):
+            step = self._next()
+            if step is None:
+                return
+            stage, change = step
+            if change.needs_live_read and not self._run.live:
+                yield from self._read_again()
+                continue
+            reply = yield change
+            self._run.live = False
+            if isinstance(reply, Failure) and reply.code != "target_already_defined":
+                yield from self._recover(stage, change, reply)
+            else:
+                yield from self._note_applied(stage, change)
+        raise ProblemError(Reason.HETZNER_ERROR, f"{self._balancer} does not keep our changes")
+
+    def _next(self) -> tuple[Stage, c.Edit] | None:
+        return next_change(self._desired, self._balancer, self._given_up)
+
+    def _note_applied(self, stage: Stage, change: c.Edit) -> Steps[None]:
+        before = self._balancer
+        if change in self._applied and not isinstance(change, c.AddTarget | c.RemoveTarget):
+            self._given_up.add(stage)  # A read has undone it once; the next run will see.
+        self._applied.add(change)
+        self._run.balancer = change.applied_to(before)
+        if isinstance(change, c.Detach):
+            self._detached_from = before.attachment
+        if isinstance(change, c.Attach | c.Detach):
+            # Only a read tells the new address, and which targets are left.
+            yield from self._read_again()
+        elif isinstance(change, c.SetPublic) and change.enabled and not before.ipv4:
+            yield from self._read_again()
+
+    def _read_again(self) -> Steps[None]:
+        before = self._balancer
+        fresh = yield from find_owned(self._run, live=True)
+        if fresh is None or fresh.id != before.id:
+            raise LookAgain
+        # A read can still show the old network for a moment.
+        if self._detached_from and fresh.attachment == self._detached_from:
+            self._run.balancer = replace(fresh, attachment=before.attachment)
+
+    def _recover(self, stage: Stage, change: c.Edit, failure: Failure) -> Steps[None]:
+        if isinstance(change, c.AddTarget) and failure.condemns(change.target):
+            self._skip_refused(change.target, failure)
+            return
+        if failure.trouble is Trouble.OUTDATED:
+            yield from self._read_again()
+            return
+        if failure.is_definite and change not in self._doubted:
+            # Often the change is there already, or the inventory was behind.
+            self._doubted.add(change)
+            yield from self._read_again()
+            if self._next() != (stage, change):
+                return
+        on_target = isinstance(change, c.AddTarget | c.RemoveTarget)
+        may_retry = self._targets_may_retry or not on_target
+        if may_retry and (yield from self._retries.wait(change, failure)):
+            self._run.live = False
+            return
+        self._give_up(stage, change, failure)
+
+    def _give_up(self, stage: Stage, change: c.Edit, failure: Failure) -> None:
+        """Goes on with whatever does not depend on the change, or ends the run."""
+        error = RequestError(f"{change} on {self._balancer}", failure)
+        if isinstance(change, c.AddTarget) and failure.code == "invalid_input":
+            self._skip_refused(change.target, failure)
+        elif isinstance(change, c.AddTarget | c.RemoveTarget):
+            if not (failure.is_definite or failure.may_pass):
+                raise error
+            self._targets_may_retry = False
+            self._set_aside(change)
+            self._run.problems.append(error.problem)
+        elif not failure.is_definite or change == c.SetPublic(change.balancer_id, True):
+            raise error
+        elif isinstance(change, c.Attach):
+            self._return_to_old_network(error)
+        else:
+            self._given_up.add(stage)
+            self._run.problems.append(error.problem)
+            if isinstance(change, c.Detach):
+                self._stay_on(self._balancer.attachment)
+
+    def _skip_refused(self, target: Target, failure: Failure) -> None:
+        self._run.note_refusal(self._run.node_names.get(target, "?"), target, failure)
+        self._drop(target)
+
+    def _drop(self, target: Target) -> None:
+        targets = [other for other in self._desired.targets if other != target]
+        twin = twin_of(target)
+        if twin and c.RemoveTarget(self._balancer.id, twin) in self._applied:
+            self._applied.remove(c.RemoveTarget(self._balancer.id, twin))
+            targets.insert(0, twin)
+        self._desired = replace(self._desired, targets=tuple(targets))
+
+    def _set_aside(self, change: c.AddTarget | c.RemoveTarget) -> None:
+        if isinstance(change, c.AddTarget):
+            self._drop(change.target)
+            pinned = stale_targets(self._desired, self._balancer)
+        else:
+            pinned = [change.target]
+        self._desired = replace(self._desired, pinned=self._desired.pinned.union(pinned))
+
+    def _return_to_old_network(self, error: RequestError) -> None:
+        """A balancer that was detached for a move must not be left without a network."""
+        old, wanted = self._detached_from, self._desired.attachment
+        if old is None or wanted is None or wanted == WantedAttachment(old.network_id, old.ip):
+            raise error
+        problem = Problem(
+            Reason.HETZNER_ERROR,
+            f"{error}. It stays on network {old.network_id} until its network annotations change",
+        )
+        self._run.memory.refused_attachment = wanted, problem
+        self._run.problems.append(problem)
+        self._stay_on(old)
+
+    def _keep_network_if_move_failed(self) -> None:
+        # Each try cuts the traffic for a moment, so a move that failed is not tried again.
+        memory = self._run.memory
+        wanted, problem = memory.refused_attachment or (None, None)
+        present = self._balancer.attachment
+        if problem and wanted and wanted == self._desired.attachment and present:
+            if not wanted.is_met_by(present):
+                self._run.problems.append(problem)
+                self._stay_on(present)
+        else:
+            memory.refused_attachment = None
+
+    def _stay_on(self, attachment: Attachment | None) -> None:
+        wanted = WantedAttachment(attachment.network_id, attachment.ip) if attachment else None
+        self._desired = replace(self._desired, attachment=wanted)

@@ -1,0 +1,157 @@
+"""Creates the balancer, in one request if Hetzner allows it."""
+
+from __future__ import annotations
+
+from robotlb.core import annotations as a
+from robotlb.core.balancer import Balancer
+from robotlb.core.catalog import Location, Network, PrimaryIp, find_primary_ip
+from robotlb.core.changes import Create
+from robotlb.core.failures import Failure, Trouble
+from robotlb.core.ownership import RDNS_LABEL, edited
+from robotlb.core.problems import ProblemError, Reason, listed
+from robotlb.core.queries import Catalog, Resource
+from robotlb.core.run.requests import confirm_finalizer, ensure_finalizer, find_owned, read
+from robotlb.core.run.resolve import Resolved, check_zone, from_catalog
+from robotlb.core.run.steps import RequestError, Run, Steps, Wait
+from robotlb.core.run.takeover import refuse_taken_name
+from robotlb.core.wishes import Wishes
+
+# Time for a create whose reply was lost to become visible.
+SETTLE_SECONDS = 2.0
+_UNCERTAIN = (Trouble.LOST, Trouble.SERVER_ERROR, Trouble.ACTION_FAILED, Trouble.OUTDATED)
+_NOT_ABOUT_TARGETS = ("primary_ip_", "resource_unavailable", "source_port_already_used")
+
+
+def create(run: Run, wishes: Wishes, resolved: Resolved) -> Steps[Balancer]:
+    """The caller's live query has just shown that the Service has no balancer."""
+    if resolved.over_capacity:
+        raise ProblemError(Reason.OVER_CAPACITY, resolved.over_capacity.message)
+    primary_ip = yield from _primary_ip(run, wishes)
+    change = _request(wishes, resolved, primary_ip, with_targets=True)
+    if resolved.network and not change.network_id:
+        yield from _check_place(run, change, resolved.network)
+    had_address = run.service.has_finalizer and bool(run.service.ingress)
+    if run.service.has_finalizer:
+        yield from confirm_finalizer(run)
+    yield from ensure_finalizer(run)
+
+    failure = yield from _send(run, change)
+    if failure and not run.balancer and change.targets and _may_be_about_targets(failure):
+        change = _request(wishes, resolved, primary_ip, with_targets=False)
+        if not (yield from find_owned(run, live=True)):
+            failure = yield from _send(run, change)
+    if run.balancer is None:
+        if failure and failure.code == "uniqueness_error":
+            yield from refuse_taken_name(run, wishes.name)
+        unseen = Failure(Trouble.LOST, "Hetzner accepted it, but does not list the balancer")
+        raise RequestError(f"create balancer {wishes.name!r}", failure or unseen)
+    if had_address:
+        run.warn(
+            Reason.RECREATED,
+            f"The Service's balancer was gone from Hetzner, so robotlb created {run.balancer}; "
+            "check whether its address has changed",
+        )
+    return run.balancer
+
+
+def _send(run: Run, change: Create) -> Steps[Failure | None]:
+    """Sends it once. If it may have taken effect, only a later read is believed."""
+    run.memory.create_in_doubt, doubt_before = True, run.memory.create_in_doubt
+    reply = yield change
+    failure = reply if isinstance(reply, Failure) else None
+    if failure and failure.trouble not in (*_UNCERTAIN, Trouble.STILL_RUNNING):
+        run.memory.create_in_doubt = doubt_before
+        if failure.code != "uniqueness_error":
+            return failure
+    if failure:
+        if failure.trouble is Trouble.STILL_RUNNING:
+            return failure
+        yield Wait(SETTLE_SECONDS, firm=True)
+    if (yield from find_owned(run, live=True)):
+        run.memory.create_in_doubt = False
+    return failure
+
+
+def _may_be_about_targets(failure: Failure) -> bool:
+    if failure.code == "invalid_input":
+        return "target" in failure.message.lower() or " [" not in failure.message
+    if failure.code == "resource_limit_exceeded":
+        return "target" in failure.message.lower()
+    definite = failure.is_definite or failure.code == "robot_unavailable"
+    return definite and not failure.code.startswith((*_NOT_ABOUT_TARGETS, "uniqueness_error"))
+
+
+def _request(
+    wishes: Wishes, resolved: Resolved, primary_ip: PrimaryIp | None, *, with_targets: bool
+) -> Create:
+    desired, wanted = resolved.desired, resolved.desired.attachment
+    # Only a separate attach can choose the private address, and private targets wait for it.
+    attach_later = wanted is not None and bool(wanted.ip or wanted.subnet)
+    zone = None if primary_ip else wishes.reader.get(a.ZONE)
+    location = primary_ip.location if primary_ip else wishes.reader[a.LOCATION]
+    targets = desired.targets if with_targets and not attach_later else ()
+    return Create(
+        name=wishes.name,
+        labels=edited({}, {**desired.labels, RDNS_LABEL: "true" if desired.reverse_dns else None}),
+        type=desired.type,
+        location=None if zone else location,
+        zone=zone,
+        algorithm=desired.algorithm,
+        public=desired.public or attach_later,
+        network_id=wanted.network_id if wanted and not attach_later else None,
+        primary_ip_id=primary_ip.id if primary_ip else None,
+        listeners=desired.listeners,
+        targets=tuple(target for target in targets if target not in resolved.doubtful),
+    )
+
+
+def _check_place(run: Run, change: Create, network: Network) -> Steps[None]:
+    """Hetzner would not notice until the attach, and a balancer cannot move."""
+
+    def zone_of(locations: tuple[Location, ...]) -> str:
+        for location in locations:
+            if location.name == change.location:
+                return location.zone
+        known = listed((location.name for location in locations), 10)
+        raise ProblemError(Reason.INVALID, f"{a.LOCATION.key} is {change.location!r}; use {known}")
+
+    zone = change.zone or (yield from from_catalog(run, Resource.LOCATIONS, zone_of))
+    check_zone(network, zone, "the new balancer")
+
+
+def _primary_ip(run: Run, wishes: Wishes) -> Steps[PrimaryIp | None]:
+    if not wishes.primary_ips:
+        return None
+    known = yield from read(Catalog(Resource.PRIMARY_IPS, run.started))
+    chosen = None
+    for setting, reference in wishes.primary_ips:
+        found = find_primary_ip(known, reference)
+        obstacle = _obstacle(found, wishes)
+        if chosen and found != chosen:
+            obstacle = f"{a.PRIMARY_IPV4.key} names {chosen.ip}; set only one of them"
+        if obstacle:
+            raise ProblemError(Reason.INVALID, f"{setting} is {reference!r}, but {obstacle}")
+        chosen = found
+    return chosen
+
+
+def _obstacle(ip: PrimaryIp | None, wishes: Wishes) -> str | None:
+    reader = wishes.reader
+    if ip is None:
+        return "the project has no such Primary IP; create it first, or remove the setting"
+    if ":" in ip.ip:
+        return "that Primary IP is IPv6; use an IPv4 one"
+    if ip.assigned:
+        return "that Primary IP is in use; unassign it first"
+    if ip.blocked:
+        return "Hetzner has blocked that Primary IP; use another"
+    if ip.auto_delete:
+        return "that Primary IP would be deleted with the balancer; turn its auto_delete off"
+    if not reader[a.PUBLIC]:
+        return f"{reader.stated(a.PUBLIC)}; remove one of them"
+    if not reader.source(a.ZONE) and ip.location != reader[a.LOCATION]:
+        return (
+            f"that Primary IP is in {ip.location}, not {reader[a.LOCATION]}; "
+            f"set {a.LOCATION.key} to {ip.location}"
+        )
+    return None

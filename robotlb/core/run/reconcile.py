@@ -1,0 +1,73 @@
+"""A whole run: do what the goal asks, then tell the Service how it went."""
+
+from __future__ import annotations
+
+from robotlb.core.failures import Trouble
+from robotlb.core.goal import Intent
+from robotlb.core.problems import Problem, ProblemError, Reason
+from robotlb.core.run.cleanup import clean_up
+from robotlb.core.run.requests import RETRY_DELAYS, Retries
+from robotlb.core.run.status import PAUSED, PROVISIONING, not_ready, publish
+from robotlb.core.run.steps import LookAgain, Outcome, RequestError, Result, Run, Steps
+from robotlb.core.run.sync import sync
+
+MAX_LOOKS = len(RETRY_DELAYS) + 4
+# The watch normally brings the newer Service at once. This is in case it does not.
+OUTDATED_RECHECK = 30.0
+
+
+def reconcile(run: Run) -> Steps[Result]:
+    try:
+        result = yield from _pursue(run)
+    except ProblemError as error:
+        result = _failed(run, error.problem)
+    except RequestError as error:
+        result = _after(run, error)
+    return (yield from announce(run, result))
+
+
+def announce(run: Run, result: Result) -> Steps[Result]:
+    try:
+        yield from publish(run, result)
+    except RequestError as error:
+        return _after(run, error)
+    return result
+
+
+def _pursue(run: Run) -> Steps[Result]:
+    goal = run.goal
+    if goal.intent not in (Intent.SYNC, Intent.CLEAN_UP):
+        run.problems += goal.problems
+        if goal.intent is Intent.REPORT:
+            return Result(Outcome.FAILED, not_ready(goal.problems[0]))
+        return Result(Outcome.SKIPPED, PAUSED if goal.intent is Intent.PAUSE else None)
+    retries = Retries()
+    for look in range(MAX_LOOKS):
+        run.problems[:] = goal.problems
+        try:
+            if goal.intent is Intent.CLEAN_UP:
+                return (yield from clean_up(run, retries))
+            return (yield from sync(run, retries, live=look > 0))
+        except LookAgain:
+            continue
+    raise ProblemError(Reason.HETZNER_ERROR, "The balancer keeps changing between our reads")
+
+
+def _failed(run: Run, problem: Problem) -> Result:
+    run.problems.append(problem)
+    return Result(Outcome.FAILED, not_ready(problem))
+
+
+def _after(run: Run, error: RequestError) -> Result:
+    failure = error.failure
+    if failure.trouble is Trouble.RATE_LIMITED:
+        run.warn(
+            Reason.RATE_LIMITED,
+            f"The project's request budget is used up ({failure}); robotlb pauses and then goes on",
+        )
+        return Result(Outcome.RATE_LIMITED, not_before=failure.pause_until)
+    if failure.trouble is Trouble.STILL_RUNNING:
+        return Result(Outcome.DEFERRED, None if run.service.ingress else PROVISIONING)
+    if failure.trouble is Trouble.OUTDATED and error.problem.reason is Reason.KUBERNETES_ERROR:
+        return Result(Outcome.SKIPPED, not_before=run.started + OUTDATED_RECHECK)
+    return _failed(run, error.problem)

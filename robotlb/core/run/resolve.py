@@ -1,0 +1,159 @@
+"""Turns a Service's wishes into a desired balancer, by looking up what they name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from robotlb.core import annotations as a
+from robotlb.core import ownership
+from robotlb.core.balancer import Listener, Target
+from robotlb.core.capacity import Need, choose_type
+from robotlb.core.catalog import Network, by_name_or_id, find_primary_ip
+from robotlb.core.plan import Desired, WantedAttachment
+from robotlb.core.problems import Problem, ProblemError, Reason, listed
+from robotlb.core.queries import ANY_AGE, Catalog, Resource
+from robotlb.core.run.requests import read
+from robotlb.core.run.servers import resolve_targets
+from robotlb.core.run.steps import Run, Steps
+from robotlb.core.wishes import Wishes
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Resolved:
+    desired: Desired
+    network: Network | None
+    # Targets that Hetzner will probably refuse, and that would make a whole create fail.
+    doubtful: frozenset[Target]
+    over_capacity: Problem | None
+
+
+def resolve(run: Run, wishes: Wishes) -> Steps[Resolved]:
+    reader, balancer = wishes.reader, run.balancer
+    network, attachment = yield from _network(run, wishes)
+    listeners = yield from _listeners(run, wishes)
+    run.node_names, doubtful = yield from resolve_targets(run, network)
+    need = Need.of(listeners, len(run.node_names))
+    current = balancer.type if balancer else None
+    type_, over_capacity = yield from from_catalog(
+        run, Resource.TYPES, lambda types: choose_type(reader, types, need, current)
+    )
+    labels = ownership.identity_labels(run.service, run.policy.cluster_name)
+    labels[ownership.RETAIN_LABEL] = "true" if reader[a.RETAIN] else None
+    if (yield from _stands_on_primary_ip(run, wishes)):
+        labels[ownership.PRIMARY_IP_LABEL] = "true"
+    desired = Desired(
+        labels=labels,
+        type=type_,
+        algorithm=reader[a.ALGORITHM],
+        public=reader[a.PUBLIC],
+        attachment=attachment,
+        listeners=listeners,
+        targets=tuple(run.node_names),
+        reverse_dns=reader.get(a.RDNS),
+    )
+    return Resolved(desired, network, doubtful, over_capacity)
+
+
+def from_catalog(
+    run: Run, resource: Resource, pick: Callable[[Any], T], since: float = ANY_AGE
+) -> Steps[T]:
+    """The cache is good enough to find something, but not to say that it is missing."""
+    cached = yield from read(Catalog(resource, since))
+    try:
+        return pick(cached)
+    except ProblemError:
+        return pick((yield from read(Catalog(resource, run.started))))
+
+
+def _network(run: Run, wishes: Wishes) -> Steps[tuple[Network | None, WantedAttachment | None]]:
+    reader, balancer = wishes.reader, run.balancer
+    name = reader.get(a.NETWORK)
+    if name is None:
+        return None, None
+    address, subnet = reader.get(a.PRIVATE_IP), reader.get(a.SUBNET)
+
+    def pick(networks: tuple[Network, ...]) -> tuple[Network, WantedAttachment]:
+        network = by_name_or_id(networks, name)
+        if network is None:
+            setting = reader.source(a.NETWORK) or "--default-network"
+            known = listed(network.name for network in networks)
+            raise _invalid(f"{setting} is {name!r}, but the project's networks are: {known}")
+        ranges = [subnet.ip_range for subnet in network.subnets]
+        for annotation, fits in (
+            (a.PRIVATE_IP, not address or network.subnet_of(address)),
+            (a.SUBNET, not subnet or subnet in ranges),
+        ):
+            if not fits:
+                raise _invalid(
+                    f"{reader.stated(annotation)}, but the subnets of network {network.name!r} "
+                    f"are: {listed(ranges)}"
+                )
+        if balancer:
+            check_zone(network, balancer.location.zone, str(balancer))
+        return network, WantedAttachment(network.id, address, subnet)
+
+    network, wanted = yield from from_catalog(run, Resource.NETWORKS, pick)
+    if balancer and balancer.attachment and not wanted.is_met_by(balancer.attachment):
+        # Never detach on the word of the cache.
+        return (yield from from_catalog(run, Resource.NETWORKS, pick, run.started))
+    return network, wanted
+
+
+def check_zone(network: Network, zone: str, what: str) -> None:
+    if network.zone not in (None, zone):
+        raise _invalid(
+            f"Network {network.name!r} is in zone {network.zone}, but {what} is in {zone}; "
+            f"use a {a.NETWORK.key} and {a.LOCATION.key} of one zone"
+        )
+
+
+def _listeners(run: Run, wishes: Wishes) -> Steps[tuple[Listener, ...]]:
+    def pick(certificates: Any) -> tuple[Listener, ...]:
+        listeners = []
+        for wanted in wishes.listeners:
+            listener, ids = wanted.listener, set()
+            for reference in wanted.certificates:
+                if (found := by_name_or_id(certificates, reference)) is None:
+                    raise _invalid(
+                        f"{a.CERTIFICATES.key} names {reference!r}, but the project's certificates "
+                        f"are: {listed(certificate.name for certificate in certificates)}"
+                    )
+                ids.add(found.id)
+            if listener.http:
+                http = replace(listener.http, certificates=tuple(sorted(ids)))
+                listener = replace(listener, http=http)
+            listeners.append(listener)
+        return tuple(listeners)
+
+    if not any(wanted.certificates for wanted in wishes.listeners):
+        return pick(())
+    # A renewal may put a new certificate under the old name, so each resync looks again.
+    return (yield from from_catalog(run, Resource.CERTIFICATES, pick, run.resynced_at))
+
+
+def _stands_on_primary_ip(run: Run, wishes: Wishes) -> Steps[bool]:
+    balancer, stands = run.balancer, False
+    if balancer is None or balancer.ipv4 is None:
+        return bool(wishes.primary_ips) and balancer is None
+    for setting, reference in wishes.primary_ips:
+        address = reference
+        if reference != balancer.ipv4:
+            known = yield from read(Catalog(Resource.PRIMARY_IPS, about=frozenset([reference])))
+            address = found.ip if (found := find_primary_ip(known, reference)) else reference
+        if address == balancer.ipv4:
+            stands = True
+        else:
+            run.warn(
+                Reason.IGNORED,
+                f"{setting} is {reference!r}, but {balancer} has the address {balancer.ipv4} and "
+                "Hetzner cannot swap it; only a new Service gets that address",
+            )
+    return stands
+
+
+def _invalid(message: str) -> ProblemError:
+    return ProblemError(Reason.INVALID, message)

@@ -1,0 +1,75 @@
+"""The run for a Service that wants a balancer: find, plan, apply."""
+
+from __future__ import annotations
+
+from robotlb.core import annotations as a
+from robotlb.core.balancer import Balancer, IpTarget
+from robotlb.core.problems import Reason, listed
+from robotlb.core.run.converge import Convergence
+from robotlb.core.run.create import create
+from robotlb.core.run.requests import Retries, ensure_finalizer, find_owned
+from robotlb.core.run.resolve import Resolved, resolve
+from robotlb.core.run.status import judge
+from robotlb.core.run.steps import Result, Run, Steps
+from robotlb.core.run.takeover import take_over_or_stand_back
+from robotlb.core.wishes import Wishes
+
+
+def sync(run: Run, retries: Retries, *, live: bool) -> Steps[Result]:
+    wishes = run.goal.wishes
+    assert wishes is not None
+    # A Service without our finalizer is almost surely new, and so not in the inventory.
+    balancer = yield from find_owned(run, live=live or not run.service.has_finalizer)
+    if balancer is None:
+        yield from take_over_or_stand_back(run, wishes.name, retries)
+    resolved = yield from resolve(run, wishes)
+    if balancer is None:
+        balancer = yield from create(run, wishes, resolved)
+    elif run.service.addresses <= balancer.addresses:
+        # Otherwise it is added once the status no longer shows someone else's address.
+        yield from ensure_finalizer(run)
+    run.memory.name_was_taken = run.memory.create_in_doubt = False
+    _warn_if_misplaced(run, wishes, balancer)
+    if resolved.over_capacity:
+        run.problems.append(resolved.over_capacity)
+    resolved = yield from _converge(run, wishes, resolved)
+    _warn_of_missing_listeners(run, resolved)
+    return judge(run, wishes)
+
+
+def _converge(run: Run, wishes: Wishes, resolved: Resolved) -> Steps[Resolved]:
+    earlier_problems = list(run.problems)
+    yield from Convergence(run, resolved.desired).steps()
+    if any(isinstance(target, IpTarget) for target in run.refusals):
+        # A refused address may turn out to be a cloud server's.
+        again = yield from resolve(run, wishes)
+        if again.desired.targets != resolved.desired.targets:
+            run.problems[:] = earlier_problems
+            yield from Convergence(run, again.desired).steps()
+            return again
+    return resolved
+
+
+def _warn_if_misplaced(run: Run, wishes: Wishes, balancer: Balancer) -> None:
+    location = balancer.location
+    for annotation, actual in ((a.LOCATION, location.name), (a.ZONE, location.zone)):
+        if wishes.reader.given(annotation) not in (None, actual):
+            run.warn(
+                Reason.IGNORED,
+                f"{wishes.reader.stated(annotation)}, but {balancer} is in {actual} and cannot "
+                "move without losing its address; to move, create a new Service",
+            )
+
+
+def _warn_of_missing_listeners(run: Run, resolved: Resolved) -> None:
+    """The plan leaves out a listener whose certificates do not fit beside the present ones."""
+    assert run.balancer is not None
+    missing = [new for new in resolved.desired.listeners if new not in run.balancer.listeners]
+    explained = {Reason.OVER_CAPACITY, Reason.HETZNER_ERROR} & {p.reason for p in run.problems}
+    if missing and not explained:
+        run.warn(
+            Reason.OVER_CAPACITY,
+            f"Listener {listed(missing)} is not as asked, as the old and new certificates together "
+            f"exceed the {run.balancer.type.max_certificates} that {run.balancer.type.name} holds; "
+            "replace them a few at a time",
+        )
