@@ -1,0 +1,133 @@
+"""Sends one call through the hcloud SDK: once, with a deadline, keeping the rate-limit headers."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+from urllib.parse import urlsplit
+
+import hcloud
+import requests
+import urllib3
+
+from robotlb import __version__
+from robotlb.core.causes import root_cause
+from robotlb.core.failures import Failure, Trouble
+from robotlb.core.gateway.calls import Accepted, Action, Call, Page, Response
+from robotlb.hetzner.decode import decode_error, decode_success
+from robotlb.hetzner.encode import HttpRequest, encode
+from robotlb.hetzner.records import MALFORMED
+from robotlb.hetzner.token import Token
+
+# A full page of the largest balancers is about 12 MiB.
+MAX_REPLY_BYTES = 32 * 2**20
+
+# The operation, the HTTP status if there was one, the seconds taken, and whether it failed.
+Observer = Callable[[str, int | None, float, bool], None]
+
+
+class _ReplyTooLargeError(Exception):
+    pass
+
+
+class HetznerClient:
+    def __init__(
+        self, token: Token, endpoint: str | None, timeout: float, observer: Observer | None = None
+    ) -> None:
+        self._token = token
+        self._endpoint = endpoint
+        self._timeout = timeout
+        self._observer = observer
+        self._sdk: tuple[str, hcloud.Client] | None = None
+        self._reply: requests.Response | None = None
+        self._deadline = 0.0
+
+    def send(self, call: Call) -> Response:
+        request, started = encode(call), time.monotonic()
+        self._reply, self._deadline = None, started + self._timeout
+        result = self._exchange(call, request)
+        if isinstance(result, Failure):
+            result = replace(result, message=self._token.redact_quotes(result.message))
+        reply, self._reply = self._last_reply(), None
+        if self._observer:
+            status = None if reply is None else reply.status_code
+            failed = isinstance(result, Failure)
+            self._observer(request.operation, status, time.monotonic() - started, failed)
+        return Response(
+            result, _count(reply, "RateLimit-Limit"), _count(reply, "RateLimit-Remaining")
+        )
+
+    def _last_reply(self) -> requests.Response | None:
+        return self._reply
+
+    def _exchange(
+        self, call: Call, request: HttpRequest
+    ) -> Page | tuple[Action, ...] | Accepted | Failure:
+        sdk = self._client()
+        try:
+            payload = sdk.request(
+                request.method,
+                request.path,
+                params=request.query,
+                json=request.body,
+                stream=True,
+                allow_redirects=False,
+            )
+        except hcloud.APIException as error:
+            return decode_error(self._status(), error.code, error.message, error.details)
+        except _ReplyTooLargeError:
+            limit = MAX_REPLY_BYTES // 2**20
+            return Failure(Trouble.LOST, f"Hetzner's reply is over the limit of {limit} MiB")
+        except (OSError, urllib3.exceptions.HTTPError) as error:
+            host = urlsplit(sdk._client._endpoint).netloc
+            return Failure(Trouble.LOST, f"no answer from {host}: {root_cause(error)}")
+        except (*MALFORMED, RecursionError):
+            # The SDK trips over JSON of another shape.
+            return decode_error(self._status(), None, None, None)
+        if self._status() >= 300:
+            return decode_error(self._status(), None, None, None)
+        return decode_success(call, payload)
+
+    def _status(self) -> int:
+        return 0 if self._reply is None else self._reply.status_code
+
+    def _client(self) -> hcloud.Client:
+        token = self._token.current()
+        if self._sdk is None or self._sdk[0] != token:
+            endpoint: dict[str, Any] = {"api_endpoint": self._endpoint} if self._endpoint else {}
+            sdk = hcloud.Client(
+                token,
+                application_name="robotlb",
+                application_version=__version__,
+                timeout=self._timeout,
+                **endpoint,
+            )
+            # The SDK would repeat a create, and hide a 429. It has no public switch for this.
+            sdk._client._retry_max_retries = 0
+            sdk._client._session.hooks["response"].append(self._receive)
+            # Without an auth of its own, requests lets ~/.netrc replace the token.
+            sdk._client._session.auth = lambda request: request
+            self._sdk = token, sdk
+        return self._sdk[1]
+
+    def _receive(self, reply: requests.Response, **_: Any) -> None:
+        """Reads the body here, since a socket timeout bounds neither its size nor a slow drip."""
+        self._reply, body = reply, bytearray()
+        try:
+            while chunk := reply.raw.read1(2**16, decode_content=True):
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise _ReplyTooLargeError
+                if time.monotonic() > self._deadline:
+                    raise TimeoutError
+        except BaseException:
+            reply.close()
+            raise
+        reply._content = bytes(body)
+
+
+def _count(reply: requests.Response | None, header: str) -> int | None:
+    text = "" if reply is None else reply.headers.get(header, "").strip()
+    return int(text) if text.isdecimal() and len(text) < 12 else None

@@ -1,0 +1,104 @@
+"""A reply becomes a result or a Failure. What cannot be understood is never an empty answer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from robotlb.core.balancer import Balancer
+from robotlb.core.changes import Delete, Relabel
+from robotlb.core.failures import Failure, Trouble
+from robotlb.core.gateway.calls import (
+    PAGE_SIZE,
+    Accepted,
+    Action,
+    Call,
+    ListPage,
+    Page,
+    PollActions,
+)
+from robotlb.hetzner.records import DECODERS, MALFORMED, typed
+
+MAX_MESSAGE_LENGTH = 500
+_BUSY = ("locked", "conflict", "robot_unavailable")
+_DENIED = ("unauthorized", "forbidden", "token_readonly", "maintenance")
+_REMEDIES = {
+    "unauthorized": "check the Hetzner token",
+    "token_readonly": "use a token with write permission",
+}
+
+
+def decode_success(call: Call, payload: Any) -> Page | tuple[Action, ...] | Accepted | Failure:
+    try:
+        if isinstance(call, ListPage):
+            return _page(call, payload)
+        if isinstance(call, PollActions):
+            return tuple(_action(raw) for raw in typed(payload["actions"], list))
+        if isinstance(call, Relabel):
+            typed(payload["load_balancer"], dict)
+            return Accepted(None)
+        if isinstance(call, Delete) and not payload:
+            return Accepted(None)
+        return Accepted(_action(payload["action"]))
+    except MALFORMED as error:
+        reason = f"{type(error).__name__}: {error}"[:MAX_MESSAGE_LENGTH]
+        return Failure(Trouble.LOST, f"Hetzner's reply is malformed ({reason})")
+
+
+def decode_error(status: int, code: object, message: object, details: Any) -> Failure:
+    """`code` is not text when the body was not Hetzner's error object, as from a proxy."""
+    if not isinstance(code, str):
+        trouble = {401: Trouble.DENIED, 429: Trouble.RATE_LIMITED}.get(status, Trouble.LOST)
+        return Failure(
+            Trouble.SERVER_ERROR if status >= 500 else trouble,
+            f"HTTP {status} with a body that is not the API's JSON",
+        )
+    text = f"{message}{_fields(details)}"[:MAX_MESSAGE_LENGTH]
+    if code in _REMEDIES:
+        text += f"; {_REMEDIES[code]}"
+    return Failure(_trouble(status, code), text, code[:100])
+
+
+def _trouble(status: int, code: str) -> Trouble:
+    if status == 429 or code == "rate_limit_exceeded":
+        return Trouble.RATE_LIMITED
+    if code in _BUSY:
+        return Trouble.BUSY
+    if status >= 500:
+        return Trouble.SERVER_ERROR
+    return Trouble.DENIED if status == 401 or code in _DENIED else Trouble.REFUSED
+
+
+def _fields(details: Any) -> str:
+    try:
+        parts = [
+            f"{field['name']}: {', '.join(field.get('messages') or ())}"
+            for field in details["fields"]
+        ]
+    except MALFORMED:
+        return ""
+    return f" [{'; '.join(parts)}]" if parts else ""
+
+
+def _page(call: ListPage, payload: Any) -> Page:
+    items = tuple(map(DECODERS[call.resource], typed(payload[call.resource.value], list)))
+    if call.selector and not all(isinstance(i, Balancer) and i.labels for i in items):
+        raise ValueError("a balancer found by its label has none")
+    pagination = (payload.get("meta") or {}).get("pagination")
+    if not pagination and len(items) >= PAGE_SIZE:
+        raise ValueError("a full page does not say whether more follow")
+    next_page, total = ((pagination or {}).get(key) for key in ("next_page", "total_entries"))
+    return Page(items, typed(next_page, int) if next_page else None, total)
+
+
+def _action(raw: Any) -> Action:
+    id_, status = typed(raw["id"], int), raw["status"]
+    if status in ("running", "success"):
+        return Action(id_, running=status == "running")
+    if status != "error":
+        raise ValueError("an action has an unknown status")
+    error = raw.get("error") or {}
+    code = str(error.get("code") or "action_failed")[:100]
+    message = str(error.get("message") or "the action failed")[:MAX_MESSAGE_LENGTH]
+    return Action(
+        id_, False, Failure(Trouble.BUSY if code in _BUSY else Trouble.ACTION_FAILED, message, code)
+    )

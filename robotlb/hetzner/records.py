@@ -1,0 +1,207 @@
+"""Hetzner's JSON objects become records. Only needed fields are read.
+
+An optional field may be absent, null or empty. Anything else that is amiss raises one of
+MALFORMED.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache
+from ipaddress import ip_address, ip_network
+from typing import Any, TypeVar
+
+from robotlb.core import balancer as b
+from robotlb.core import catalog
+from robotlb.core.queries import Resource
+
+MALFORMED = (KeyError, TypeError, ValueError, AttributeError, ArithmeticError)
+
+T = TypeVar("T")
+
+
+def typed(value: object, kind: type[T]) -> T:
+    if type(value) is not kind:
+        raise TypeError(f"expected {kind.__name__}, found {type(value).__name__}")
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _shared(record: Any) -> Any:
+    """One object for equal records, as a thousand balancers may have the same hundred targets."""
+    return record
+
+
+@lru_cache(maxsize=4096)
+def _canonical_ip(text: str) -> str:
+    return str(ip_address(text))
+
+
+def _ip(text: Any) -> str | None:
+    return _canonical_ip(typed(text, str)) if text else None
+
+
+def _balancer(raw: Any) -> b.Balancer:
+    public = raw["public_net"]
+    ipv4, ipv6 = public.get("ipv4") or {}, public.get("ipv6") or {}
+    networks = [
+        b.Attachment(typed(entry["network"], int), _ip(entry.get("ip")))
+        for entry in raw.get("private_net") or ()
+    ]
+    health = tuple(_health(entry) for entry in raw.get("targets") or ())
+    return b.Balancer(
+        id=typed(raw["id"], int),
+        name=typed(raw["name"], str),
+        labels={key: typed(value or "", str) for key, value in (raw.get("labels") or {}).items()},
+        type=_type(raw["load_balancer_type"]),
+        location=_shared(_location(raw["location"])),
+        algorithm=raw["algorithm"]["type"].replace("_", "-"),
+        public=typed(public["enabled"], bool),
+        ipv4=_ip(ipv4.get("ip")),
+        ipv6=_ip(ipv6.get("ip")),
+        reverse_dns={
+            ip: (entry.get("dns_ptr") or "").lower().removesuffix(".") or None
+            for entry in (ipv4, ipv6)
+            if (ip := _ip(entry.get("ip")))
+        },
+        attachment=networks[-1] if networks else None,
+        listeners=tuple(_listener(entry) for entry in raw.get("services") or ()),
+        targets=tuple(entry.target for entry in health),
+        health=health,
+        protected=bool((raw.get("protection") or {}).get("delete")),
+    )
+
+
+def _health(raw: Any) -> b.TargetHealth:
+    members = raw.get("targets") or ()
+    by_port = tuple(
+        (typed(entry.get("listen_port") or 0, int), typed(entry.get("status") or "unknown", str))
+        for source in (raw, *members)
+        for entry in source.get("health_status") or ()
+    )
+    if raw["type"] == "ip":
+        return _ip_health(raw["ip"]["ip"], by_port)
+    if raw["type"] == "server":
+        target = b.ServerTarget(typed(raw["server"]["id"], int), bool(raw.get("use_private_ip")))
+        return typed(_shared(b.TargetHealth(target, by_port)), b.TargetHealth)
+    selector = typed(raw["label_selector"]["selector"], str)
+    return b.TargetHealth(b.SelectorTarget(selector, len(members)), by_port)
+
+
+@lru_cache(maxsize=4096)
+def _ip_health(ip: str, by_port: tuple[tuple[int, str], ...]) -> b.TargetHealth:
+    return b.TargetHealth(_shared(b.IpTarget(_canonical_ip(typed(ip, str)))), by_port)
+
+
+def _listener(raw: Any) -> b.Listener:
+    check, protocol = raw["health_check"], typed(raw["protocol"], str)
+    timing = (typed(check[key], int) for key in ("port", "interval", "timeout", "retries"))
+    http_check = _http_check(check.get("http") or {}) if check["protocol"] != "tcp" else None
+    port, interval, timeout, retries = timing
+    return b.Listener(
+        port=typed(raw["listen_port"], int),
+        destination_port=typed(raw["destination_port"], int),
+        protocol=protocol,
+        proxy_protocol=bool(raw.get("proxyprotocol")),
+        check=b.HealthCheck(port, interval, timeout, retries, http_check),
+        http=None if protocol == "tcp" else _http_options(raw.get("http") or {}, protocol),
+    )
+
+
+def _http_check(raw: Any) -> b.HttpCheck:
+    codes = (typed(code, str) for code in raw.get("status_codes") or b.DEFAULT_STATUS_CODES)
+    return b.HttpCheck(
+        path=typed(raw.get("path") or "/", str),
+        domain=typed(raw.get("domain") or "", str) or None,
+        status_codes=tuple(sorted(codes)),
+        tls=bool(raw.get("tls")),
+        response=typed(raw.get("response") or "", str),
+    )
+
+
+def _http_options(raw: Any, protocol: str) -> b.HttpOptions:
+    """Fields that the protocol does not use may hold leftovers, which are not drift."""
+    https = protocol == "https"
+    cookie = b.Cookie(
+        typed(raw.get("cookie_name") or b.DEFAULT_COOKIE_NAME, str),
+        typed(raw.get("cookie_lifetime") or b.DEFAULT_COOKIE_LIFETIME, int),
+    )
+    certificates = (typed(id_, int) for id_ in raw.get("certificates") or () if https)
+    return b.HttpOptions(
+        certificates=tuple(sorted(certificates)),
+        redirect=https and bool(raw.get("redirect_http")),
+        sticky=cookie if raw.get("sticky_sessions") else None,
+        idle_timeout=typed(raw.get("timeout_idle") or b.DEFAULT_IDLE_TIMEOUT, int),
+    )
+
+
+def _type(raw: Any) -> catalog.BalancerType:
+    limits = ("max_services", "max_targets", "max_assigned_certificates")
+    prices = tuple((p["location"], p["price_monthly"]["net"]) for p in raw.get("prices") or ())
+    return _priced_type(typed(raw["name"], str), prices, *(typed(raw[key], int) for key in limits))
+
+
+@lru_cache(maxsize=64)
+def _priced_type(
+    name: str, prices: tuple[tuple[str, str], ...], listeners: int, targets: int, certificates: int
+) -> catalog.BalancerType:
+    monthly = tuple((location, Decimal(net)) for location, net in prices)
+    return catalog.BalancerType(name, listeners, targets, certificates, monthly)
+
+
+def _location(raw: Any) -> catalog.Location:
+    return catalog.Location(typed(raw["name"], str), typed(raw["network_zone"], str))
+
+
+def _network(raw: Any) -> catalog.Network:
+    subnets = tuple(
+        catalog.Subnet(
+            str(ip_network(entry["ip_range"])), entry["network_zone"], entry["type"] == "vswitch"
+        )
+        for entry in raw.get("subnets") or ()
+    )
+    return catalog.Network(typed(raw["id"], int), typed(raw["name"], str), subnets)
+
+
+def _server(raw: Any) -> catalog.Server:
+    public = raw.get("public_net") or {}
+    ipv6 = (public.get("ipv6") or {}).get("ip")
+    return catalog.Server(
+        id=typed(raw["id"], int),
+        name=typed(raw["name"], str),
+        public_ipv4=_ip((public.get("ipv4") or {}).get("ip")),
+        public_ipv6_range=str(ip_network(ipv6, strict=False)) if ipv6 else None,
+        private_ips=tuple(
+            (typed(entry["network"], int), ip)
+            for entry in raw.get("private_net") or ()
+            if (ip := _ip(entry.get("ip")))
+        ),
+    )
+
+
+def _certificate(raw: Any) -> catalog.Certificate:
+    return catalog.Certificate(typed(raw["id"], int), typed(raw["name"], str))
+
+
+def _primary_ip(raw: Any) -> catalog.PrimaryIp:
+    return catalog.PrimaryIp(
+        id=typed(raw["id"], int),
+        name=typed(raw["name"], str),
+        ip=typed(raw["ip"], str),
+        location=typed(raw["location"]["name"], str),
+        assigned=bool(raw.get("assignee_id")),
+        blocked=bool(raw.get("blocked")),
+        auto_delete=typed(raw["auto_delete"], bool),
+    )
+
+
+DECODERS: dict[Resource, Callable[[Any], object]] = {
+    Resource.BALANCERS: _balancer,
+    Resource.TYPES: _type,
+    Resource.LOCATIONS: _location,
+    Resource.NETWORKS: _network,
+    Resource.SERVERS: _server,
+    Resource.CERTIFICATES: _certificate,
+    Resource.PRIMARY_IPS: _primary_ip,
+}

@@ -1,0 +1,93 @@
+"""Reduces Kubernetes objects to the fields that matter."""
+
+from __future__ import annotations
+
+from robotlb.core.annotations import HETZNER_PREFIX, NODE_ADDRESS, PREFIX
+from robotlb.core.cluster import (
+    CONDITION_TYPE,
+    Condition,
+    Ingress,
+    Node,
+    Port,
+    Service,
+    ServiceSpec,
+)
+from robotlb.core.placements import Slice
+from robotlb.core.values import MAX_VALUE_LENGTH
+from robotlb.kube.api import Json
+
+SERVICE_NAME_LABEL = "kubernetes.io/service-name"
+_SOURCE_RANGES = "service.beta.kubernetes.io/load-balancer-source-ranges"
+_PREFIXES = (PREFIX, HETZNER_PREFIX)
+
+
+def reduce_service(raw: Json) -> Service:
+    meta, status = raw["metadata"], raw.get("status") or {}
+    conditions = (
+        Condition(c["status"], c["reason"], c["message"], c.get("lastTransitionTime") or "")
+        for c in status.get("conditions") or ()
+        if c["type"] == CONDITION_TYPE
+    )
+    return Service(
+        uid=meta["uid"],
+        namespace=meta["namespace"],
+        name=meta["name"],
+        spec=_spec(meta, raw["spec"]),
+        finalizers=tuple(meta.get("finalizers") or ()),
+        ingress=tuple(
+            Ingress(entry.get("ip"), entry.get("hostname"), entry.get("ipMode"))
+            for entry in (status.get("loadBalancer") or {}).get("ingress") or ()
+        ),
+        condition=next(conditions, None),
+        resource_version=meta["resourceVersion"],
+    )
+
+
+def _spec(meta: Json, spec: Json) -> ServiceSpec:
+    notes = meta.get("annotations") or {}
+    local = spec.get("externalTrafficPolicy") == "Local"
+    ranges = spec.get("loadBalancerSourceRanges") or notes.get(_SOURCE_RANGES, "").split(",")
+    return ServiceSpec(
+        type=spec.get("type", "ClusterIP"),
+        balancer_class=spec.get("loadBalancerClass"),
+        deleting="deletionTimestamp" in meta,
+        annotations=tuple(sorted(pair for pair in notes.items() if pair[0].startswith(_PREFIXES))),
+        ports=tuple(
+            Port(p["port"], p.get("nodePort"), p.get("protocol", "TCP"), p.get("name", ""))
+            for p in spec.get("ports") or ()
+        ),
+        # Only a Local Service's targets depend on its selector.
+        selector=tuple(sorted((spec.get("selector") or {}).items())) if local else (),
+        local=local,
+        health_check_node_port=spec.get("healthCheckNodePort"),
+        load_balancer_ip=(spec.get("loadBalancerIP") or "").strip() or None,
+        source_ranges=tuple(text.strip() for text in ranges if text.strip()),
+    )
+
+
+def reduce_node(raw: Json) -> Node:
+    meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+    addresses = status.get("addresses") or ()
+    override = (meta.get("annotations") or {}).get(NODE_ADDRESS, "")
+    return Node(
+        uid=meta["uid"],
+        name=meta["name"],
+        ready=any(
+            condition["type"] == "Ready" and condition["status"] == "True"
+            for condition in status.get("conditions") or ()
+        ),
+        cordoned=bool(spec.get("unschedulable")),
+        deleting="deletionTimestamp" in meta,
+        labels=tuple(sorted((meta.get("labels") or {}).items())),
+        internal_ips=tuple(a["address"] for a in addresses if a["type"] == "InternalIP"),
+        external_ips=tuple(a["address"] for a in addresses if a["type"] == "ExternalIP"),
+        provider_id=spec.get("providerID", ""),
+        address_override=override[:MAX_VALUE_LENGTH],
+    )
+
+
+def reduce_slice(raw: Json) -> Slice:
+    meta = raw["metadata"]
+    name = (meta.get("labels") or {}).get(SERVICE_NAME_LABEL)
+    owner = f"{meta['namespace']}/{name}" if name else None
+    return Slice(meta["uid"], owner, str(meta.get("generation") or meta["resourceVersion"]))
