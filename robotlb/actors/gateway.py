@@ -1,0 +1,119 @@
+"""The only caller of Hetzner. It sends what the dispatcher decides, one request at a time."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from loguru import logger
+
+from robotlb.actors.base import Actor, Moment, Post, Turn
+from robotlb.actors.messages import ForgetService, WithdrawRequest
+from robotlb.actors.timer import Schedule
+from robotlb.core.gateway.budget import Budget
+from robotlb.core.gateway.calls import Call
+from robotlb.core.gateway.dispatcher import Dispatcher
+from robotlb.core.gateway.tickets import Ticket
+from robotlb.core.messages import GatewayRestarted, Replied
+from robotlb.hetzner.client import HetznerClient
+from robotlb.hetzner.encode import encode
+
+LEASE_RECHECK = 0.25
+_WAKE = object()
+
+
+class HetznerGateway(Actor):
+    def __init__(
+        self,
+        post: Post,
+        client: HetznerClient,
+        budget: Budget,
+        may_write: Callable[[], bool],
+        schedule: Schedule,
+        router: Post,
+    ) -> None:
+        super().__init__(post)
+        self._client = client
+        self._dispatcher = Dispatcher(budget)
+        self._may_write = may_write
+        self._schedule = schedule
+        self._router = router
+        self._turn_is_queued = False
+        self._in_flight: str | None = None
+
+    def details(self) -> dict[str, Any]:
+        budget, now = self._dispatcher.budget, time.monotonic()
+        return {
+            "queue": self._dispatcher.queued,
+            "running_actions": self._dispatcher.running_actions,
+            "in_flight": self._in_flight,
+            "paused_until": Moment(budget.paused_until) if budget.paused_until > now else None,
+            "budget": {
+                "limit": budget.limit,
+                "remaining": budget.remaining,
+                "reserve": str(budget.reserve),
+                "background_held": budget.background_from > now,
+            },
+        }
+
+    def on_start(self) -> None:
+        if self.post.starts > 1:
+            self._router.tell(GatewayRestarted())
+        self.rest()
+
+    def on_receive(self, message: Any) -> None:
+        match message:
+            case Ticket():
+                self._dispatcher.submit(message, time.monotonic())
+            case WithdrawRequest(uid):
+                self._dispatcher.withdraw(uid)
+            case ForgetService(uid):
+                self._dispatcher.forget(uid)
+            case Turn():
+                self._turn_is_queued = False
+                if not self._take_turn():
+                    self._deliver()
+                    return
+        self._deliver()
+        if not self._turn_is_queued:
+            # Behind everything in the mailbox, so that requests which wait together are batched.
+            self._turn_is_queued = True
+            self.tell(Turn())
+
+    def _take_turn(self) -> bool:
+        """Says whether a request was sent."""
+        now = time.monotonic()
+        leading = self._may_write()
+        call = self._dispatcher.next_call(now) if leading else None
+        if call is not None:
+            self._send(call)
+            return True
+        wake_at = self._dispatcher.wake_at(now)
+        if wake_at is not None:
+            self._schedule.set(_WAKE, wake_at if leading else now + LEASE_RECHECK, self, _WAKE)
+        self.rest("idle" if wake_at is None else "waiting" if leading else "waiting for the Lease")
+        return False
+
+    def _send(self, call: Call) -> None:
+        request, budget = encode(call), self._dispatcher.budget
+        self._in_flight = f"{request.method} {request.path}"
+        self.publish("calling Hetzner", 300)
+        paused_before, held_before = budget.paused_until, budget.is_low
+        response = self._client.send(call)
+        self._dispatcher.complete(response, time.monotonic())
+        logger.debug("{}: {} requests left", self._in_flight, response.remaining)
+        if budget.paused_until != paused_before:
+            logger.warning(
+                "Hetzner answered 429; pausing requests for {:g} s", budget.pause.current
+            )
+        elif budget.is_low and not held_before:
+            logger.warning(
+                "{} Hetzner requests are left; resyncs and retries wait", budget.remaining
+            )
+        self._in_flight = None
+        self.publish("answering")
+
+    def _deliver(self) -> None:
+        for ticket, value in self._dispatcher.take_answers():
+            ticket.sender.tell(Replied(ticket.run, value))

@@ -1,0 +1,60 @@
+"""Messages between actors, beyond the records that the core defines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from robotlb.actors.base import Snapshot
+from robotlb.core.view import Update, Watched
+
+
+@dataclass(frozen=True, slots=True)
+class FromWatch:
+    epoch: int
+    update: Update
+
+
+@dataclass(frozen=True, slots=True)
+class BecameLeader:
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class ResendInputs:
+    uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class WithdrawRequest:
+    uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class ForgetService:
+    uid: str
+
+
+@dataclass(frozen=True, slots=True)
+class SlicesChanged:
+    """Of the Service with this namespace/name. None stands for any Service."""
+
+    key: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class WatchBroke:
+    kind: Watched
+
+
+@dataclass(frozen=True, slots=True)
+class LogLine:
+    level: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    snapshots: tuple[Snapshot, ...]
+
+
+PipeMessage = Update | WatchBroke | LogLine | Heartbeat

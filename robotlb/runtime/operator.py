@@ -1,0 +1,165 @@
+"""The control process: wires the actors together, supervises them, and ends on a signal."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import signal
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from threading import Event, Thread
+
+from loguru import logger
+
+from robotlb import __version__
+from robotlb.actors.base import Post
+from robotlb.actors.elector import LeaseElector
+from robotlb.actors.gateway import HetznerGateway
+from robotlb.actors.router import Router
+from robotlb.actors.service import Surroundings
+from robotlb.actors.timer import Schedule, Timer
+from robotlb.config import Settings
+from robotlb.core.election import Election
+from robotlb.core.gateway.budget import Budget
+from robotlb.core.pacing import ResyncClock
+from robotlb.core.view import ClusterView
+from robotlb.hetzner.client import HetznerClient
+from robotlb.hetzner.token import Token
+from robotlb.kube.api import TIMEOUT, Api
+from robotlb.kube.lease import LeaseStore
+from robotlb.kube.services import ServiceWriter
+from robotlb.runtime.endpoints import Endpoints
+from robotlb.runtime.inspection import dump_lines, gauge_samples
+from robotlb.runtime.logs import Log
+from robotlb.runtime.service_posts import ServicePosts
+from robotlb.runtime.signals import next_signal
+from robotlb.runtime.supervisor import Supervisor
+from robotlb.runtime.watch_process import WatchProcess
+from robotlb.telemetry import Metrics
+
+CHECK_INTERVAL = 0.25
+# Together well below the 5 s that a shutdown may take.
+REQUEST_GRACE = 1.5
+RELEASE_GRACE = 2.0
+LEASE_LOST = 1
+
+
+class Operator:
+    def __init__(self, settings: Settings) -> None:
+        """Raises BadValueError for a setting that cannot work. Nothing is started yet."""
+        token, api = Token(settings), Api.from_environment()
+        self._settings = settings
+        self._log = Log(settings.log_level, settings.log_format == "json", token.redact)
+        self._exits: SimpleQueue[int] = SimpleQueue()
+        self._ending = Event()
+        self._election = Election(
+            f"{socket.gethostname()}_{secrets.token_hex(4)}",
+            settings.leader_election_lease_ttl_secs,
+            settings.leader_election_renew_interval_secs,
+        )
+        self._supervisor = Supervisor(lambda name: metrics.actor_restarted(name))
+        metrics = Metrics(lambda: gauge_samples(self._supervisor.snapshots(), self._may_write()))
+        self._view = ClusterView()
+        probes = {
+            "/healthz": lambda: self._supervisor.troubles(time.monotonic()),
+            "/readyz": lambda: [] if self._view.synced else ["the watches have not synced yet"],
+        }
+        self._endpoints = Endpoints(settings, probes, metrics.registry)
+        self._wire(token, api, metrics)
+
+    def _wire(self, token: Token, api: Api, metrics: Metrics) -> None:
+        settings, election, schedule = self._settings, self._election, Schedule()
+        client = HetznerClient(
+            token, settings.hcloud_endpoint, settings.hcloud_timeout, metrics.request_ended
+        )
+        # Outside the gateway, so that its restart does not cut a pause short.
+        budget = Budget(settings.hcloud_reserve)
+        store = LeaseStore(
+            # Its own connections: a thousand status writes must not delay a renewal.
+            Api.from_environment(),
+            settings.leader_election_namespace or api.namespace,
+            settings.leader_election_lease_name,
+            min(TIMEOUT, election.renew_interval),
+        )
+        router = Post(
+            "Router",
+            lambda post: Router.start(post, self._view, services, election, schedule, watch.stop),
+        )
+        self._gateway = Post(
+            "HetznerGateway",
+            lambda post: HetznerGateway.start(
+                post, client, budget, self._may_write, schedule, router
+            ),
+        )
+        self._elector = Post(
+            "LeaseElector",
+            lambda post: LeaseElector.start(
+                post, election, store, router, self._ending, lambda: self._exits.put(LEASE_LOST)
+            ),
+        )
+        around = Surroundings(
+            settings.policy,
+            ResyncClock(time.monotonic(), settings.resync_interval),
+            ServiceWriter(api, self._may_write),
+            metrics,
+            schedule,
+            self._gateway,
+            router,
+        )
+        services = ServicePosts(self._supervisor, around)
+        watch = self._watch = WatchProcess(settings.policy, router, metrics)
+        timer = Post("Timer", lambda post: Timer.start(post, schedule))
+        self._staff: tuple[Post | WatchProcess, ...] = (
+            timer,
+            router,
+            self._gateway,
+            watch,
+            self._elector,
+        )
+        for member in self._staff:
+            metrics.actor_restarted(member.name, 0)
+        metrics.actor_restarted("ServiceActor", 0)
+
+    def run(self) -> int:
+        """The exit status."""
+        logger.info("robotlb {} is starting, as process {}", __version__, os.getpid())
+        if self._settings.asks_for_tracing:
+            logger.warning("The tracing settings are accepted, but traces are not exported")
+        self._endpoints.start()
+        for member in self._staff:
+            self._supervisor.add(member)
+        Thread(target=self._serve_signals, daemon=True).start()
+        while True:
+            with suppress(Empty):
+                status = self._exits.get(timeout=CHECK_INTERVAL)
+                self._shut_down()
+                return status
+            self._supervisor.check(time.monotonic())
+
+    def _may_write(self) -> bool:
+        return self._election.may_write(time.monotonic())
+
+    def _serve_signals(self) -> None:
+        while True:
+            if next_signal() == signal.SIGUSR1:
+                self._log.write(*dump_lines(self._supervisor.snapshots()))
+            else:
+                self._exits.put(0)
+
+    def _shut_down(self) -> None:
+        logger.info("Shutting down")
+        self._election.resigned = True
+        self._watch.stop()
+        # The next leader should not meet a write of ours that is still under way.
+        _wait_until(lambda: not self._gateway.snapshot.details.get("in_flight"), REQUEST_GRACE)
+        self._ending.set()
+        _wait_until(lambda: self._elector.snapshot.doing == "done", RELEASE_GRACE)
+
+
+def _wait_until(done: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not done() and time.monotonic() < deadline:
+        time.sleep(0.01)

@@ -1,0 +1,106 @@
+"""One look at the cluster and the Hetzner project, for the commands. It writes nothing."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from robotlb.config import Settings
+from robotlb.core.cluster import Inputs, Node, Service
+from robotlb.core.failures import Failure
+from robotlb.core.gateway.budget import Budget
+from robotlb.core.gateway.calls import Call, ListPage, Page
+from robotlb.core.gateway.listing import Listing
+from robotlb.core.preview import Preview, Project
+from robotlb.core.problems import UserError
+from robotlb.core.queries import Resource
+from robotlb.core.view import Watched, placement_basis
+from robotlb.hetzner.client import HetznerClient
+from robotlb.hetzner.token import Token
+from robotlb.kube.api import Api, Json, KubeError
+from robotlb.kube.placement import read_placement
+from robotlb.kube.reduce import reduce_node, reduce_service
+from robotlb.kube.watch import PATHS
+
+
+class SurveyError(UserError):
+    pass
+
+
+class Survey:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.policy = settings.policy
+        self.budget = Budget(settings.hcloud_reserve)
+        self._catalogs: dict[Resource, tuple[Any, ...]] = {}
+
+    @cached_property
+    def api(self) -> Api:
+        return Api.from_environment()
+
+    @cached_property
+    def _client(self) -> HetznerClient:
+        settings = self.settings
+        return HetznerClient(Token(settings), settings.hcloud_endpoint, settings.hcloud_timeout)
+
+    @cached_property
+    def all_services(self) -> dict[str, Service]:
+        """By UID, whatever their type."""
+        return {s.uid: s for s in map(reduce_service, self._objects(Watched.SERVICES))}
+
+    @cached_property
+    def services(self) -> list[Service]:
+        relevant = (
+            s for s in self.all_services.values() if s.is_relevant(self.policy.require_class)
+        )
+        return sorted(relevant, key=lambda service: (service.namespace, service.name))
+
+    @cached_property
+    def nodes(self) -> tuple[Node, ...]:
+        return tuple(sorted(map(reduce_node, self._objects(Watched.NODES)), key=lambda n: n.name))
+
+    @cached_property
+    def project(self) -> Project:
+        return Project(self.catalog)
+
+    def service(self, key: str) -> Service:
+        """`key` is NAMESPACE/NAME, or a name in the kubeconfig's namespace."""
+        key = key.strip().lower()
+        key = key if "/" in key else f"{self.api.namespace}/{key}"
+        for service in self.all_services.values():
+            if service.key == key:
+                return service
+        raise SurveyError(f"There is no Service {key!r}; give it as NAMESPACE/SERVICE")
+
+    def preview(self, service: Service) -> Preview:
+        needs_placement = placement_basis(service) is not None
+        placement = read_placement(self.api, service) if needs_placement else None
+        if placement and placement.error:
+            raise SurveyError(f"{service.key}: {placement.error}")
+        return self.project.preview(Inputs(service, self.nodes, placement), self.policy)
+
+    def catalog(self, resource: Resource) -> tuple[Any, ...]:
+        if resource not in self._catalogs:
+            self._catalogs[resource] = self.read(ListPage(resource))
+        return self._catalogs[resource]
+
+    def read(self, call: ListPage) -> tuple[Any, ...]:
+        listing = Listing(call, 0.0)
+        while True:
+            page = self.send(listing.call)
+            items = listing.take(page) if isinstance(page, Page) else page
+            if isinstance(items, Failure):
+                raise SurveyError(f"Could not read Hetzner's {call.resource.label}: {items}")
+            if items is not None:
+                return items
+
+    def send(self, call: Call) -> Any:
+        response = self._client.send(call)
+        self.budget.observe(response, 0.0)
+        return response.result
+
+    def _objects(self, kind: Watched) -> tuple[Json, ...]:
+        try:
+            return tuple(self.api.items(PATHS[kind]))
+        except KubeError as error:
+            raise SurveyError(f"Could not list the cluster's {kind}: {error}") from None
