@@ -1,0 +1,33 @@
+"""`robotlb demo`"""
+
+from __future__ import annotations
+
+import sys
+from importlib.util import find_spec
+
+import click
+
+from robotlb.core.problems import UserError
+
+
+@click.command()
+@click.option("--keep", is_flag=True, help="Stay running afterwards, to play with, until Ctrl-C.")
+def demo(keep: bool) -> None:
+    """Run the operator on a local cluster and a simulated Hetzner.
+
+    Needs no account, and ignores your settings, .env and kubeconfig. The first run downloads etcd
+    and kube-apiserver. Exits with 0 only if every step happened.
+    """
+    if find_spec("robotlb.sandbox") is None:
+        raise UserError(
+            "This installation, like the container image, has no sandbox to run the demo in. "
+            "Install one that has with: pip install 'robotlb[sandbox]'"
+        )
+    from robotlb.sandbox import SandboxError
+    from robotlb.sandbox.demo import run
+
+    try:
+        sys.exit(run(keep))
+    except SandboxError as error:
+        # Not a UserError, which would fold the lines of a quoted log into one.
+        raise click.ClickException(str(error)) from None
