@@ -1,0 +1,1 @@
+"""The benchmark: the installed operator in the sandbox, measured against its targets."""

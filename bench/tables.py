@@ -1,0 +1,52 @@
+"""The figures as Markdown tables, padded so that they also read well on a terminal."""
+
+from collections.abc import Sequence
+
+from bench.rows import FOOTPRINT_ROWS, REQUEST_ROWS, Figure, Row
+
+_DECIMALS = {"": 0, "MiB": 1, "s": 2, "times": 2}
+_NOTHING = "-"
+
+
+def tables(figures: Sequence[Figure]) -> str:
+    requests = [
+        (row.title, _count(row.baseline, "≥ "), _count(row.floor), *_verdict(figure))
+        for row, figure in _in_order(figures, REQUEST_ROWS)
+    ]
+    footprint = [(row.title, *_verdict(f)) for row, f in _in_order(figures, FOOTPRINT_ROWS)]
+    verdict = ("Target", "Measured", "Result", "Detail")
+    both = (
+        (("Hetzner requests", "Rust baseline", "Floor", *verdict), requests),
+        (("Footprint and delay", *verdict), footprint),
+    )
+    return "\n\n".join(_table(header, lines) for header, lines in both if lines)
+
+
+def measured(figure: Figure) -> str:
+    return f"{figure.value:,.{_DECIMALS[figure.row.unit]}f} {figure.row.unit}".strip()
+
+
+def _in_order(figures: Sequence[Figure], order: Sequence[Row]) -> list[tuple[Row, Figure]]:
+    return [(row, figure) for row in order for figure in figures if figure.row == row]
+
+
+def _verdict(figure: Figure) -> tuple[str, ...]:
+    row = figure.row
+    target = result = _NOTHING
+    if row.limit is not None:
+        limit = f"{'≤ ' * bool(row.limit)}{row.limit:g} {row.unit}".strip()
+        target = ", ".join(filter(None, (limit, row.also)))
+        result = "MISS" if figure.missed else "pass"
+    return target, measured(figure), result, "; ".join(filter(None, (figure.note, figure.flaw)))
+
+
+def _count(number: int | None, prefix: str = "") -> str:
+    return _NOTHING if number is None else f"{prefix}{number:,}"
+
+
+def _table(header: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(header, *lines, strict=True)]
+    rule = ["-" * width for width in widths]
+    return "\n".join(
+        "| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in (header, rule, *lines)
+    )
