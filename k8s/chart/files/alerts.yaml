@@ -1,0 +1,57 @@
+# A plain Prometheus rule file. The scrape needs honor_labels, to keep `namespace` and `service`.
+# Each `max by` drops the pod's labels, so that a new leader does not restart the wait.
+groups:
+  - name: robotlb
+    rules:
+      - alert: RobotlbServiceWithoutAddress
+        expr: >-
+          max by (namespace, service) (robotlb_service_has_address) == 0
+          unless max by (namespace, service) (robotlb_service_paused) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Service {{ $labels.namespace }}/{{ $labels.service }} has no address.
+          description: Its Events and its robotlb/Ready condition say why.
+
+      # Health is read once a resync, so the wait spans two. A paused Service's is not read at all.
+      - alert: RobotlbNoHealthyTarget
+        expr: >-
+          max by (namespace, service) (robotlb_service_targets_healthy) == 0
+          unless max by (namespace, service) (robotlb_service_paused) == 1
+        for: 12m
+        labels:
+          severity: critical
+        annotations:
+          summary: The balancer of {{ $labels.namespace }}/{{ $labels.service }} has no healthy target.
+          description: Check the Service's Pods, and that the balancer can reach the node ports.
+
+      # Above the default reserve of 10%, at which the operator starts to hold work back.
+      - alert: RobotlbBudgetLow
+        expr: min(robotlb_hcloud_rate_limit_remaining / robotlb_hcloud_rate_limit) < 0.2
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Only {{ $value | humanizePercentage }} of the Hetzner request budget is left.
+          description: All tools in the project share it. robotlb_hcloud_requests_total is robotlb's part.
+
+      # `absent` also holds when no pod is scraped at all.
+      - alert: RobotlbNoLeader
+        expr: absent(robotlb_leader_status == 1)
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: No robotlb pod holds the Lease.
+          description: Balancers keep serving, but follow no change. Check the pods and their logs.
+
+      # A sound watch is answered at least once a minute.
+      - alert: RobotlbWatchStalled
+        expr: max by (kind) (robotlb_watch_silence_seconds) > 180
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The watch on {{ $labels.kind }} gets no answer from the API server.
+          description: robotlb works from an old view of the cluster. Its log has the error.

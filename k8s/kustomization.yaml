@@ -1,0 +1,9 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - robotlb.yaml
+images:
+  # No image is published. Set newName to where you pushed yours; newTag sets another tag.
+  - name: robotlb
+    newName: robotlb
