@@ -175,11 +175,11 @@ def test_a_failed_status_patch_drops_the_memo(start, nodes, cluster, cloud):
     ingress = ready(cluster, "web")
     until(lambda: state_of(operator, "ServiceActor")["fingerprint"], "the memo")
 
+    before = len(cloud.requests)
     account.forbid("services/status")
     cluster.set_ingress("web", [])
     warning(cluster, "web", "status", "forbidden")
     until(lambda: state_of(operator, "ServiceActor")["fingerprint"] is None, "the memo to go")
-    before = len(cloud.requests)
     account.allow_all()
 
     until(lambda: cluster.ingress("web") == ingress, "the status to be restored", 40)
