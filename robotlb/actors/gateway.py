@@ -102,7 +102,7 @@ class HetznerGateway(Actor):
         paused_before, held_before = budget.paused_until, budget.is_low
         response = self._client.send(call)
         self._dispatcher.complete(response, time.monotonic())
-        logger.debug("{}: {} requests left", self._in_flight, response.remaining)
+        logger.debug("Sent {}", self._in_flight)
         if budget.paused_until != paused_before:
             logger.warning(
                 "Hetzner answered 429; pausing requests for {:g} s", budget.pause.current

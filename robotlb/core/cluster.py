@@ -119,7 +119,7 @@ class Node:
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """The nodes that hold a Local Service's Pods or endpoints, or why that is not known."""
+    """The nodes that hold a Local Service's Pods or endpoints, and why the last read failed."""
 
     uid: str
     selector: Pairs

@@ -49,6 +49,10 @@ class Failure:
         return attaching or self.trouble in (Trouble.BUSY, Trouble.SERVER_ERROR)
 
     @property
+    def may_have_happened(self) -> bool:
+        return self.trouble in (Trouble.LOST, Trouble.SERVER_ERROR)
+
+    @property
     def is_definite(self) -> bool:
         return self.trouble in (Trouble.REFUSED, Trouble.ACTION_FAILED)
 

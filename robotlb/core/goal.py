@@ -56,14 +56,15 @@ def goal_of(inputs: Inputs, policy: Policy) -> Goal:
         return goal(
             Intent.REPORT, Problem(Reason.INVALID, str(error)), *hints(service.spec, reader)
         )
+    error = inputs.placement.error if inputs.placement else ""
+    unread = (Problem(Reason.KUBERNETES_ERROR, error),) if error else ()
     if not inputs.complete:
-        if inputs.placement and inputs.placement.error:
-            return goal(Intent.REPORT, Problem(Reason.KUBERNETES_ERROR, inputs.placement.error))
-        return goal(Intent.WAIT)
+        return goal(Intent.REPORT, *unread) if unread else goal(Intent.WAIT)
     choice = choose_nodes(inputs, wishes.node_rules)
     targets = ",".join(str(candidate.target) for candidate in choice.chosen) or choice.why_none()
-    fingerprint = _fingerprint(Intent.SYNC, service.spec, choice.warnings, targets)
-    return Goal(Intent.SYNC, fingerprint, reader, wishes.warnings + choice.warnings, wishes, choice)
+    about_nodes = choice.warnings + unread
+    fingerprint = _fingerprint(Intent.SYNC, service.spec, about_nodes, targets)
+    return Goal(Intent.SYNC, fingerprint, reader, wishes.warnings + about_nodes, wishes, choice)
 
 
 _NO_CLASS = Problem(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from math import inf
 
 from robotlb.core import messages as m
-from robotlb.core.changes import AddTarget, Change, Create
+from robotlb.core.changes import Change, ChangeType, Detach, RemoveTarget, SetPublic
 from robotlb.core.cluster import Inputs, Service
 from robotlb.core.failures import Failure, Trouble
 from robotlb.core.gateway.tickets import Urgency
@@ -23,6 +23,7 @@ from robotlb.core.run.steps import KubeStep, Memory, Outcome, Read, Result, Run,
 # How long a record older than our own last write is put down to a watch that lags.
 WATCH_LAG = 60.0
 
+_DECIDED_BY_NODES = (RemoveTarget, Detach, SetPublic, ChangeType)
 _OUTDATED = Failure(Trouble.OUTDATED, "the Service has changed")
 _GATEWAY_LOST = Failure(Trouble.LOST, "robotlb's Hetzner gateway was restarted")
 _OVERDUE = Problem(
@@ -118,10 +119,10 @@ class ServiceMachine:
         background = active.trigger and active.trigger.urgency is Urgency.BACKGROUND
         if isinstance(step, Read):
             return bool(background) and (changed or now >= self._repair_at())
-        if isinstance(step, Create | AddTarget) and not background:
-            # Nodes may come and go without end, and adding does no harm meanwhile.
-            return run.service.spec != self._service.spec
-        return changed and isinstance(step, Change)
+        if background or isinstance(step, _DECIDED_BY_NODES):
+            return changed and isinstance(step, Change)
+        # Nodes may come and go without end, which must not starve the other changes.
+        return isinstance(step, Change) and run.service.spec != self._service.spec
 
     def _repair_at(self) -> float:
         if self._memo is None or self._memo[0] != self._goal.fingerprint:

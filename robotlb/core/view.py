@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from robotlb.core.cluster import Inputs, Node, Placement, Service
@@ -108,8 +108,9 @@ class ClusterView:
     def _place(self, placement: Placement) -> bool:
         known = self._placements.get(placement.uid)
         # A failed read is not an empty answer, and the last good one is the best there is.
-        failed = placement.nodes is None and known is not None and known.nodes is not None
-        if failed or placement == known or not self._describes(placement):
+        if placement.nodes is None and known is not None:
+            placement = replace(placement, nodes=known.nodes)
+        if placement == known or not self._describes(placement):
             return False
         self._placements[placement.uid] = placement
         return True

@@ -47,9 +47,7 @@ class HetznerClient:
     def send(self, call: Call) -> Response:
         request, started = encode(call), time.monotonic()
         self._reply, self._deadline = None, started + self._timeout
-        result = self._exchange(call, request)
-        if isinstance(result, Failure):
-            result = replace(result, message=self._token.redact_quotes(result.message))
+        result = self._redacted(self._exchange(call, request))
         reply, self._reply = self._last_reply(), None
         if self._observer:
             status = None if reply is None else reply.status_code
@@ -58,6 +56,20 @@ class HetznerClient:
         return Response(
             result, _count(reply, "RateLimit-Limit"), _count(reply, "RateLimit-Remaining")
         )
+
+    def _redacted(self, result: Any) -> Any:
+        """Hetzner's own words can turn up in a failure, or in a failed action."""
+        redact = self._token.redact_quotes
+        match result:
+            case Failure():
+                return replace(result, message=redact(result.message), code=redact(result.code))
+            case Action():
+                return replace(result, failure=self._redacted(result.failure))
+            case Accepted():
+                return Accepted(self._redacted(result.action))
+            case tuple():
+                return tuple(map(self._redacted, result))
+        return result
 
     def _last_reply(self) -> requests.Response | None:
         return self._reply

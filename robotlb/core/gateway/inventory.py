@@ -7,7 +7,7 @@ from math import ceil
 
 from robotlb.core.balancer import Balancer
 from robotlb.core.failures import Failure
-from robotlb.core.gateway.calls import BATCH_SIZE, ListPage, Page
+from robotlb.core.gateway.calls import BATCH_SIZE, PAGE_SIZE, ListPage, Page
 from robotlb.core.gateway.desks import Desk, Job, OwnedDesk
 from robotlb.core.gateway.listing import Listing
 from robotlb.core.gateway.tickets import Answer, Ticket
@@ -61,7 +61,8 @@ class Inventory(Desk):
     def _asking_by_uid_is_cheaper(self, now: float) -> bool:
         while self._recent_queries and self._recent_queries[0] <= now - RENT_WINDOW:
             self._recent_queries.popleft()
-        return len(self._recent_queries) + ceil(len(self.lane) / BATCH_SIZE) < self._pages
+        pages = max(self._pages, ceil(len(self._entries) / PAGE_SIZE))
+        return len(self._recent_queries) + ceil(len(self.lane) / BATCH_SIZE) < pages
 
     def _take_page(self, result: Page | Failure, now: float) -> list[Answer]:
         listing = self._listing

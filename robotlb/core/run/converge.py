@@ -9,8 +9,8 @@ from robotlb.core.balancer import Attachment, Balancer, Target, twin_of
 from robotlb.core.failures import Failure, Trouble
 from robotlb.core.plan import Desired, Stage, WantedAttachment, next_change, stale_targets
 from robotlb.core.problems import Problem, ProblemError, Reason
-from robotlb.core.run.requests import Retries, find_owned
-from robotlb.core.run.steps import LookAgain, RequestError, Run, Steps
+from robotlb.core.run.requests import SETTLE_SECONDS, Retries, find_owned
+from robotlb.core.run.steps import LookAgain, RequestError, Run, Steps, Wait
 
 # Far above the longest honest plan: 150 targets swapped, each with all its retries.
 MAX_STEPS = 3000
@@ -56,7 +56,8 @@ class Convergence:
     def _note_applied(self, stage: Stage, change: c.Edit) -> Steps[None]:
         before = self._balancer
         if change in self._applied and not isinstance(change, c.AddTarget | c.RemoveTarget):
-            self._given_up.add(stage)  # A read has undone it once; the next run will see.
+            self._given_up.add(stage)
+            self._run.warn(Reason.HETZNER_ERROR, f"{before} did not keep the change: {change}")
         self._applied.add(change)
         self._run.balancer = change.applied_to(before)
         if isinstance(change, c.Detach):
@@ -74,7 +75,12 @@ class Convergence:
             raise LookAgain
         # A read can still show the old network for a moment.
         if self._detached_from and fresh.attachment == self._detached_from:
-            self._run.balancer = replace(fresh, attachment=before.attachment)
+            fresh = replace(fresh, attachment=before.attachment)
+        # A reset name reads as Hetzner's default, which cannot be told from one that is set.
+        for change in self._applied:
+            if isinstance(change, c.SetReverseDns):
+                fresh = change.applied_to(fresh)
+        self._run.balancer = fresh
 
     def _recover(self, stage: Stage, change: c.Edit, failure: Failure) -> Steps[None]:
         if isinstance(change, c.AddTarget) and failure.condemns(change.target):
@@ -83,6 +89,9 @@ class Convergence:
         if failure.trouble is Trouble.OUTDATED:
             yield from self._read_again()
             return
+        if isinstance(change, c.RemoveTarget) and failure.trouble is Trouble.LOST:
+            # Counting on a target that is about to go could cost the last one.
+            yield Wait(SETTLE_SECONDS, firm=True)
         if failure.is_definite and change not in self._doubted:
             # Often the change is there already, or the inventory was behind.
             self._doubted.add(change)
@@ -98,7 +107,7 @@ class Convergence:
 
     def _give_up(self, stage: Stage, change: c.Edit, failure: Failure) -> None:
         """Goes on with whatever does not depend on the change, or ends the run."""
-        error = RequestError(f"{change} on {self._balancer}", failure)
+        error = RequestError(f"{change} for {self._balancer}", failure)
         if isinstance(change, c.AddTarget) and failure.code == "invalid_input":
             self._skip_refused(change.target, failure)
         elif isinstance(change, c.AddTarget | c.RemoveTarget):

@@ -10,14 +10,18 @@ from robotlb.core.failures import Failure, Trouble
 from robotlb.core.ownership import RDNS_LABEL, edited
 from robotlb.core.problems import ProblemError, Reason, listed
 from robotlb.core.queries import Catalog, Resource
-from robotlb.core.run.requests import confirm_finalizer, ensure_finalizer, find_owned, read
+from robotlb.core.run.requests import (
+    SETTLE_SECONDS,
+    confirm_finalizer,
+    ensure_finalizer,
+    find_owned,
+    read,
+)
 from robotlb.core.run.resolve import Resolved, check_zone, from_catalog
 from robotlb.core.run.steps import RequestError, Run, Steps, Wait
 from robotlb.core.run.takeover import refuse_taken_name
 from robotlb.core.wishes import Wishes
 
-# Time for a create whose reply was lost to become visible.
-SETTLE_SECONDS = 2.0
 _UNCERTAIN = (Trouble.LOST, Trouble.SERVER_ERROR, Trouble.ACTION_FAILED, Trouble.OUTDATED)
 _NOT_ABOUT_TARGETS = ("primary_ip_", "resource_unavailable", "source_port_already_used")
 
@@ -56,19 +60,14 @@ def create(run: Run, wishes: Wishes, resolved: Resolved) -> Steps[Balancer]:
 
 def _send(run: Run, change: Create) -> Steps[Failure | None]:
     """Sends it once. If it may have taken effect, only a later read is believed."""
-    run.memory.create_in_doubt, doubt_before = True, run.memory.create_in_doubt
     reply = yield change
     failure = reply if isinstance(reply, Failure) else None
-    if failure and failure.trouble not in (*_UNCERTAIN, Trouble.STILL_RUNNING):
-        run.memory.create_in_doubt = doubt_before
-        if failure.code != "uniqueness_error":
-            return failure
     if failure:
-        if failure.trouble is Trouble.STILL_RUNNING:
+        if failure.trouble not in _UNCERTAIN and failure.code != "uniqueness_error":
             return failure
+        run.memory.create_in_doubt |= failure.may_have_happened
         yield Wait(SETTLE_SECONDS, firm=True)
-    if (yield from find_owned(run, live=True)):
-        run.memory.create_in_doubt = False
+    yield from find_owned(run, live=True)
     return failure
 
 

@@ -23,6 +23,8 @@ from robotlb.core.run.steps import (
     Wait,
 )
 
+# Time for a change whose reply was lost to become visible.
+SETTLE_SECONDS = 2.0
 RETRY_DELAYS = (1, 2, 4, 8, 16, 32)
 RETRIES_ON_A_TIGHT_BUDGET = 2
 
@@ -91,7 +93,8 @@ class Retries:
         if not failure.may_pass or used >= allowed:
             return False
         self._used[str(change)] += 1
-        yield Wait(RETRY_DELAYS[used])
+        delay = RETRY_DELAYS[used]
+        yield Wait(delay, firm=failure.may_have_happened and delay <= SETTLE_SECONDS)
         return True
 
     def wait_or_raise(self, change: Change, failure: Failure) -> Steps[None]:

@@ -33,7 +33,7 @@ def judge(run: Run, wishes: Wishes) -> Result:
         return Result(Outcome.FAILED, not_ready(failure), ingress)
     if ingress is None:
         return Result(Outcome.DEFERRED, PROVISIONING)
-    if problem := first.get(Reason.NO_TARGETS):
+    if problem := first.get(Reason.KUBERNETES_ERROR) or first.get(Reason.NO_TARGETS):
         return Result(Outcome.PARTIAL, not_ready(problem), ingress)
     if problem := first.get(Reason.TARGET_REFUSED):
         served = Condition("True", problem.reason.value, clipped(problem.message))
