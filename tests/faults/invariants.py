@@ -1,0 +1,135 @@
+"""Watches a World for broken invariants, judging by the simulator's truth.
+
+The numbers are those of docs/architecture.md.
+"""
+
+from robotlb.core import changes as c
+from robotlb.core.balancer import IpTarget
+from robotlb.core.failures import Failure, Trouble
+from robotlb.core.gateway.calls import ListPage, Page
+from robotlb.core.run.steps import ReadService, SetFinalizer
+from tests.faults.world import Witness
+
+UID = "robotlb/service-uid"
+
+
+class BrokenError(AssertionError):
+    def __init__(self, invariant, what):
+        super().__init__(f"invariant {invariant}: {what}")
+        self.invariant = invariant
+
+
+def require(invariant, holds, what):
+    if not holds:
+        raise BrokenError(invariant, what)
+
+
+class Invariants(Witness):
+    def __init__(self, world):
+        self.world = world
+        self.untouchable = set()
+        # Balancers whose targets a person has changed, which no operator could have foreseen.
+        self.meddled = set()
+        self.vanished = set()
+        self._had_targets = set()
+        self._confirmed = {}
+        self.started()
+        world.cloud.observers.append(self._balancer_changed)
+
+    def started(self):
+        self._listed = set()
+        self._queried = set()
+        self._create_unanswered = set()
+        self._asker = {}
+        self._removed_early = {}
+        self._paused_until = 0
+
+    def delivered(self, inputs):
+        placed = inputs.placement is not None or not inputs.service.spec.local
+        nodes_listed = "nodes" in self.world.view._listed
+        if (nodes_listed and placed) or not inputs.service.spec.wants_balancer:
+            self._listed.add(inputs.service.uid)
+
+    def asking(self, uid, run, request):
+        if isinstance(request, c.Change):
+            require(10, uid in self._listed, f"{request} before the inputs were listed")
+            self._asker[id(request)] = uid, (self.world.actors[uid], run), request
+
+    def sending(self, call, request):
+        require(25, self.world.now >= self._paused_until, "a request during the pause")
+        if not isinstance(call, c.Change):
+            return
+        uid, run, _ = self._asker.pop(id(call))
+        if isinstance(call, c.Create):
+            self._check_create(uid)
+        elif balancer := self._balancer(call.balancer_id):
+            self._check_write(call, uid, balancer)
+            self._check_order(call, run, balancer)
+        if isinstance(call, c.Create | c.Delete | c.Relabel):
+            require(3, uid in self._queried, f"{call} without a live query")
+        self._queried.discard(uid)
+
+    def received(self, call, request, result):
+        if isinstance(result, Failure) and result.trouble is Trouble.RATE_LIMITED:
+            self._paused_until = self.world.now + 10
+        if isinstance(call, ListPage) and isinstance(result, Page) and not result.next_page:
+            selector = call.selector or ""
+            if selector.startswith(UID) and selector != UID:
+                uids = selector[len(UID) :].lstrip("=").removeprefix(" in (").rstrip(")").split(",")
+                self._queried.update(uids)
+                self._create_unanswered.difference_update(uids)
+
+    def writing(self, step, seen):
+        service = self.world.kube.services.get(seen.uid)
+        if isinstance(step, ReadService):
+            self._confirmed[seen.uid] = service
+        elif step == SetFinalizer(False) and service and service.spec == seen.spec:
+            require(2, not self._owned(seen.uid), "the finalizer goes before the balancer")
+            require(3, seen.uid in self._queried, "the finalizer goes without a live query")
+
+    def _check_create(self, uid):
+        service = self.world.kube.services.get(uid)
+        held = uid in self.vanished or (service is not None and service.has_finalizer)
+        require(2, held, "a create before the finalizer")
+        require(4, uid not in self._create_unanswered, "a create repeated blindly")
+        require(6, not self._owned(uid), "a second balancer")
+        self._create_unanswered.add(uid)
+
+    def _check_write(self, call, uid, balancer):
+        require(5, balancer["id"] not in self.untouchable, f"{call} on someone else's balancer")
+        owner = balancer["labels"].get(UID)
+        require(1, owner == uid or (owner is None and isinstance(call, c.TakeOver)), f"{call}")
+        if isinstance(call, c.Delete):
+            service = self._confirmed.get(uid)
+            require(8, service and service.has_finalizer, "a delete for a Service that is gone")
+            require(7, not service.spec.wants_balancer, "a delete for a Service that wants it")
+            retain = ("robotlb/retain", "true")
+            kept = retain in service.spec.annotations or retain in balancer["labels"].items()
+            require(7, not kept, "a delete of a retained balancer")
+        if isinstance(call, c.Relabel):
+            theirs = {k: v for k, v in balancer["labels"].items() if not k.startswith("robotlb/")}
+            require(9, theirs.items() <= dict(call.labels).items(), "a label of others is lost")
+
+    def _check_order(self, call, run, balancer):
+        room = balancer["load_balancer_type"]["max_targets"] - len(balancer["targets"])
+        # A server has to go before it can come back by its other address.
+        by_address = isinstance(getattr(call, "target", None), IpTarget)
+        if isinstance(call, c.RemoveTarget) and by_address and room > 0:
+            self._removed_early[run] = call.target
+        # Near the limit, the repeat of a swap's removal looks early, though the first was not.
+        if isinstance(call, c.AddTarget) and room > 2 and balancer["id"] not in self.meddled:
+            early = self._removed_early.get(run)
+            require(12, early is None, f"{call} after removing {early}")
+
+    def _balancer_changed(self, balancer):
+        if balancer["targets"]:
+            self._had_targets.add(balancer["id"])
+        elif balancer["id"] in self._had_targets - self.meddled:
+            # Raised here, it passes through the simulator to whichever step is running.
+            raise BrokenError(12, f"{balancer['name']} is left without targets")
+
+    def _balancer(self, id_):
+        return next((each for each in self.world.cloud.balancers() if each["id"] == id_), None)
+
+    def _owned(self, uid):
+        return [each for each in self.world.cloud.balancers() if each["labels"].get(UID) == uid]

@@ -1,0 +1,86 @@
+"""An API server for records: versions, finalizers, conditional writes and a watch feed."""
+
+from collections import deque
+from dataclasses import replace
+from itertools import count
+
+from robotlb.core.cluster import FINALIZER, Placement
+from robotlb.core.failures import Failure, Trouble
+from robotlb.core.run.steps import SetFinalizer, SetStatus
+from robotlb.core.view import Changed, Gone, Listed, Watched, placement_basis
+
+OUTDATED = Failure(Trouble.OUTDATED, "changed or gone")
+
+
+class Kubernetes:
+    def __init__(self):
+        self.services = {}
+        self.nodes = {}
+        self.pods = {}
+        self.feed = deque()
+        self._versions = count(1)
+
+    def put_service(self, service):
+        before = self.services.get(service.uid)
+        if service.spec.deleting and not service.finalizers:
+            self.services.pop(service.uid, None)
+            self.feed.append(Gone(Watched.SERVICES, service.uid))
+            return service
+        if service.spec.type != "LoadBalancer":
+            service = replace(service, ingress=())
+        if service == before:
+            return before
+        service = replace(service, resource_version=str(next(self._versions)))
+        self.services[service.uid] = service
+        relevant = service.is_relevant(False)
+        self.feed.append(Changed(service) if relevant else Gone(Watched.SERVICES, service.uid))
+        self.feed.extend(self._placement(service))
+        return service
+
+    def edit(self, uid, **spec):
+        service = self.services[uid]
+        self.put_service(replace(service, spec=replace(service.spec, **spec)))
+
+    def put_node(self, node):
+        self.nodes[node.uid] = node
+        self.feed.append(Changed(node))
+
+    def delete_node(self, uid):
+        del self.nodes[uid]
+        self.feed.append(Gone(Watched.NODES, uid))
+
+    def place(self, uid, node_names):
+        self.pods[uid] = frozenset(node_names)
+        self.feed.extend(self._placement(self.services[uid]))
+
+    def relist(self, nodes_first):
+        """What was not delivered yet is lost, as when a watch breaks."""
+        relevant = tuple(s for s in self.services.values() if s.is_relevant(False))
+        nodes = [Listed(Watched.NODES, tuple(self.nodes.values()))]
+        services = [Listed(Watched.SERVICES, relevant)]
+        services += [update for service in relevant for update in self._placement(service)]
+        self.feed = deque(nodes + services if nodes_first else services + nodes)
+
+    def perform(self, step, seen):
+        service = self.services.get(seen.uid)
+        if service is None:
+            return OUTDATED
+        if isinstance(step, SetFinalizer):
+            if (service.spec, service.ingress) != (seen.spec, seen.ingress):
+                return OUTDATED
+            if step.present and service.spec.deleting and not service.has_finalizer:
+                return OUTDATED
+            others = [name for name in service.finalizers if name != FINALIZER]
+            finalizers = (*others, *[FINALIZER] * step.present)
+            return self.put_service(replace(service, finalizers=finalizers))
+        if isinstance(step, SetStatus):
+            if step.ingress and service.spec.type != "LoadBalancer":
+                return OUTDATED
+            ingress = step.ingress or service.ingress
+            return self.put_service(replace(service, ingress=ingress, condition=step.condition))
+        return service
+
+    def _placement(self, service):
+        basis = placement_basis(service)
+        if basis is not None:
+            yield Changed(Placement(service.uid, basis, self.pods.get(service.uid, frozenset())))

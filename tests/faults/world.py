@@ -1,0 +1,216 @@
+"""The real view, state machines, dispatcher and wire format, on a clock that we turn.
+
+It stands in for the actors only. Each call of `step` does one indivisible thing, so that a crash
+or another actor's step can fall between any two.
+"""
+
+import random
+from collections import deque
+from math import inf
+
+from robotlb.core import messages as m
+from robotlb.core.failures import Failure, Trouble
+from robotlb.core.gateway.budget import Budget, Reserve
+from robotlb.core.gateway.calls import Response
+from robotlb.core.gateway.dispatcher import Dispatcher
+from robotlb.core.gateway.tickets import Ticket
+from robotlb.core.machine import ServiceMachine
+from robotlb.core.pacing import ResyncClock
+from robotlb.core.view import ClusterView
+from robotlb.hetzner.decode import decode_error, decode_success
+from robotlb.hetzner.encode import encode
+from robotlb.sandbox.hetzner import Cloud
+from tests import builders
+from tests.faults.kubernetes import Kubernetes
+
+REQUEST_TIMEOUT = 20
+KUBE_DOWN = Failure(Trouble.LOST, "the API server is away")
+
+
+class Witness:
+    """Is told of everything that the operator does, just before it happens."""
+
+    def started(self): ...
+    def delivered(self, inputs): ...
+    def asking(self, uid, run, request): ...
+    def sending(self, call, request): ...
+    def received(self, call, request, result): ...
+    def writing(self, step, service): ...
+
+
+class Actor:
+    def __init__(self, uid, machine):
+        self.uid = uid
+        self.machine = machine
+        self.mailbox = deque()
+        self.effects = deque()
+        self.timer = inf, None
+
+
+class World:
+    def __init__(self, seed=0, **flags):
+        self.now = 0.0
+        self.random = random.Random(seed)
+        self.policy = builders.policy(**flags)
+        self.cloud = Cloud(clock=lambda: self.now)
+        self.cloud.quota = 1000
+        self.kube = Kubernetes()
+        self.witness = Witness()
+        # Seconds that a step may take. With 0, times in a test are exact.
+        self.jitter = 0.0
+        self.watch_stalled_until = 0.0
+        # For each coming Kubernetes step that is to fail: whether it is carried out all the same.
+        self.kube_faults = deque()
+        self.kube_writes = []
+        self.notices = []
+        self.endings = []
+        self.restart()
+
+    def restart(self):
+        self.view = ClusterView()
+        self.actors = {}
+        self._resync = ResyncClock(self.now, self.policy.resync_interval)
+        self._budget = Budget(Reserve(10, True))
+        self._new_gateway()
+        self.kube.relist(nodes_first=self.random.random() < 0.5)
+        self.witness.started()
+
+    def crash_gateway(self):
+        self._new_gateway()
+        for actor in self.actors.values():
+            actor.mailbox.append(m.GatewayRestarted())
+
+    def crash_actor(self, uid):
+        self._requests.append(("withdraw", uid))
+        del self.actors[uid]
+        self._route([uid])
+
+    def run_for(self, seconds):
+        until = self.now + seconds
+        while self.step(until):
+            pass
+
+    def step(self, until):
+        """Says False once the clock has reached `until`."""
+        now, ready, wake = self.now, [], until
+        if self.kube.feed or self.view.nodes_changed:
+            if now >= self.watch_stalled_until:
+                ready.append(self._watch)
+            wake = min(wake, self.watch_stalled_until)
+        if self._gateway_at <= now or (self._requests and self._call is None):
+            ready.append(self._gateway)
+        wake = min(wake, self._gateway_at)
+        for actor in self.actors.values():
+            if actor.effects or actor.mailbox or actor.timer[0] <= now:
+                ready.append(actor)
+            wake = min(wake, actor.timer[0])
+        if not ready:
+            self.now = max(wake, now)
+            return now < until
+        chosen = self.random.choice(ready)
+        self._act(chosen) if isinstance(chosen, Actor) else chosen()
+        self.now += self.random.random() * self.jitter
+        return self.now <= until
+
+    def _watch(self):
+        if self.kube.feed:
+            self._route(self.view.apply(1, self.kube.feed.popleft()))
+        else:
+            self._route(self.view.settle_nodes())
+
+    def _route(self, uids):
+        for uid in uids:
+            if uid not in self.view.services:
+                if self.actors.pop(uid, None):
+                    self._requests.append(("forget", uid))
+                continue
+            if uid not in self.actors:
+                self.actors[uid] = Actor(uid, ServiceMachine(self.policy, self._resync))
+            self.witness.delivered(self.view.inputs(uid))
+            self.actors[uid].mailbox.append(m.Observed(self.view.inputs(uid)))
+
+    def _act(self, actor):
+        if actor.effects:
+            event = self._perform(actor, actor.effects.popleft())
+        elif actor.mailbox:
+            event = actor.mailbox.popleft()
+        else:
+            event, actor.timer = m.TimerFired(actor.timer[1]), (inf, None)
+        if event:
+            actor.effects += actor.machine.handle(event, self.now)
+
+    def _perform(self, actor, effect):
+        match effect:
+            case m.AskGateway(run, request, urgency):
+                self.witness.asking(actor.uid, run, request)
+                self._requests.append(("submit", Ticket(actor.uid, run, request, urgency, actor)))
+            case m.Withdraw():
+                self._requests.append(("withdraw", actor.uid))
+            case m.SetTimer(at, number):
+                actor.timer = at, number
+            case m.AskKubernetes(run, step, service):
+                return m.Replied(run, self._in_kubernetes(step, service))
+            case m.Notify():
+                self.notices.append((self.now, effect))
+            case m.RunEnded():
+                self.endings.append((self.now, effect))
+        return None
+
+    def _in_kubernetes(self, step, service):
+        fails = bool(self.kube_faults)
+        if fails and not self.kube_faults.popleft():
+            return KUBE_DOWN
+        self.witness.writing(step, service)
+        self.kube_writes.append((self.now, step))
+        reply = self.kube.perform(step, service)
+        return KUBE_DOWN if fails else reply
+
+    def _new_gateway(self):
+        self.dispatcher = Dispatcher(self._budget)
+        self._requests = deque()
+        self._call = self._response = None
+        self._gateway_at = inf
+
+    def _gateway(self):
+        dispatcher = self.dispatcher
+        self._gateway_at = self.now
+        if self._call is not None:
+            self.witness.received(self._call, encode(self._call), self._response.result)
+            dispatcher.complete(self._response, self.now)
+            self._call = None
+        elif self._requests:
+            while self._requests:
+                verb, subject = self._requests.popleft()
+                getattr(dispatcher, verb)(*([subject, self.now] if verb == "submit" else [subject]))
+        elif call := dispatcher.next_call(self.now):
+            self._call = call
+            self._response, seconds = self._send(call)
+            self._gateway_at += seconds
+        else:
+            wake_at = dispatcher.wake_at(self.now)
+            assert wake_at is None or wake_at > self.now, "the gateway would spin"
+            self._gateway_at = inf if wake_at is None else wake_at
+        for ticket, value in dispatcher.take_answers():
+            ticket.sender.mailbox.append(m.Replied(ticket.run, value))
+
+    def _send(self, call):
+        request = encode(call)
+        self.witness.sending(call, request)
+        reply = self.cloud.handle(
+            request.method, request.path, list(request.query), request.body, self.cloud.token
+        )
+        if reply.drop or reply.delay >= REQUEST_TIMEOUT:
+            return Response(Failure(Trouble.LOST, "no answer")), min(reply.delay, REQUEST_TIMEOUT)
+        if reply.body == b"{}":
+            reply.body = {}
+        if isinstance(reply.body, bytes):
+            result = decode_error(reply.status, None, None, None)
+        elif reply.status >= 400:
+            error = reply.body["error"]
+            result = decode_error(
+                reply.status, error["code"], error["message"], error.get("details")
+            )
+        else:
+            result = decode_success(call, reply.body or {})
+        counts = (reply.headers.get(f"RateLimit-{name}") for name in ("Limit", "Remaining"))
+        return Response(result, *(text and int(text) for text in counts)), reply.delay
