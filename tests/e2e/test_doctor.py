@@ -1,0 +1,112 @@
+"""`robotlb doctor` finds what would fail, and says what to do about it."""
+
+import pytest
+
+from tests.e2e.scenery import Scene, row
+
+pytestmark = pytest.mark.usefixtures("nodes")
+
+
+def examine(scene, *flags, status, env=None):
+    """Returns the findings that are not ok."""
+    before = scene.everything()
+    document = scene.report("doctor", *flags, status=status, env=env)
+    assert scene.everything() == before
+    assert document["healthy"] is (status == 0)
+    found = [finding for finding in document["findings"] if finding["level"] != "ok"]
+    assert all(finding["remedy"] for finding in found)
+    return found
+
+
+def levels(findings, *fragments):
+    texts = ((each["level"], " ".join(map(str, each.values()))) for each in findings)
+    return {level for level, text in texts if all(fragment in text for fragment in fragments)}
+
+
+def test_a_sound_mixed_cluster_passes_every_check(sandbox):
+    scene = Scene(sandbox)
+    network = scene.cloud.add_network("private")["id"]
+    scene.cloud.add_server("cloud", None, network, "10.0.0.9")
+    scene.cluster.add_node("cloud", "10.0.0.9")
+    scene.add("web")
+
+    assert examine(scene, "--default-network=private", status=0) == []
+    table = scene.run("doctor", "--default-network=private").stdout
+    checks = [line.split()[0] for line in table.splitlines() if " ok " in line]
+    assert checks == ["token", "budget", "rbac", "network", "nodes", "default/web"]
+    assert row(table, "10.0.1.0/24", "eu-central")
+
+
+def test_a_refused_or_missing_token_is_an_error(sandbox):
+    scene = Scene(sandbox)
+
+    for token, fragment in {"x" * 64: "unauthorized", None: "ROBOTLB_HCLOUD_TOKEN"}.items():
+        found = examine(scene, status=1, env={"ROBOTLB_HCLOUD_TOKEN": token})
+        assert levels(found, "token", fragment) == {"error"}
+        assert "x" * 20 not in str(found)
+
+
+def test_a_low_budget_is_a_warning_and_an_empty_one_an_error(sandbox):
+    scene = Scene(sandbox)
+    # A frozen clock refills nothing, however slowly the command starts.
+    now = scene.cloud.clock()
+    scene.cloud.clock = lambda: now
+
+    scene.cloud.set_remaining(50)
+    assert levels(examine(scene, status=0), "budget", "3600") == {"warning"}
+    scene.cloud.set_remaining(0)
+    assert levels(examine(scene, status=1), "budget") == {"error"}
+
+
+def test_missing_permissions_are_named(sandbox):
+    scene = Scene(sandbox)
+    accounts = "/api/v1/namespaces/default/serviceaccounts"
+    scene.cluster.post(accounts, {"metadata": {"name": "powerless"}})
+    token = scene.cluster.post(f"{accounts}/powerless/token", {"spec": {}})["status"]["token"]
+    env = {"KUBECONFIG": str(sandbox.control_plane.kubeconfig_for(token))}
+
+    found = examine(scene, status=1, env=env)
+    needed = ("patch services/status", "watch nodes", "create events", "update leases")
+    assert levels(found, "rbac", *needed) == {"error"}
+
+
+def test_the_network_and_the_nodes_are_checked_before_the_first_service(sandbox):
+    scene = Scene(sandbox)
+    scene.cloud.add_network("private")
+    scene.cloud.add_network("cloud-only", vswitch_subnet=None)
+    scene.cloud.add_network("overseas", zone="us-east")
+    scene.cluster.add_node("astray", "10.0.9.9")
+
+    for network, fragments in {
+        "privat": ("--default-network", "private, cloud-only"),
+        "cloud-only": ("no vSwitch subnet",),
+        "overseas": ("us-east", "eu-central", "hel1"),
+        "private": ("astray", "10.0.9.9", "10.0.1.0/24"),
+    }.items():
+        found = examine(scene, f"--default-network={network}", status=1)
+        assert levels(found, *fragments) == {"error"}
+    assert len(found) == 1
+
+
+def test_a_typo_is_a_warning_and_what_stops_a_service_is_an_error(sandbox):
+    scene = Scene(sandbox)
+    scene.add("typo", {"lb-netwrok": "private"})
+    assert levels(examine(scene, status=0), "default/typo", "robotlb/lb-network") == {"warning"}
+
+    scene.cloud.add_network("narrow", vswitch_subnet="10.0.1.8/30")
+    scene.cloud.add_balancer("taken")
+    scene.add("large", ports=range(81, 87))
+    scene.add("invalid", {"lb-retries": "9"})
+    scene.add("clash", {"balancer": "taken"})
+    scene.add("podless", selector={"app": "none"}, externalTrafficPolicy="Local")
+    scene.add("narrow", {"lb-network": "narrow"})
+    found = examine(scene, status=1)
+    for fragments in (
+        ("default/large", "6 listeners", "lb21"),
+        ("default/invalid", "1 to 5"),
+        ("default/clash", "robotlb adopt"),
+        ("default/podless", "Pod"),
+        ("node-2", "10.0.1.8/30"),
+    ):
+        assert levels(found, *fragments) == {"error"}
+    assert levels(found, "node-1") == set()

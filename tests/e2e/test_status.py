@@ -1,0 +1,154 @@
+"""`robotlb status`, for all Services and for one."""
+
+import pytest
+
+from tests.e2e.checks import UID_LABEL, address
+from tests.e2e.scenery import EXCLUDE_LABEL, Scene, row
+
+pytestmark = pytest.mark.usefixtures("nodes")
+
+PROD = {"ROBOTLB_CLUSTER_NAME": "prod"}
+
+
+def test_every_service_shows_its_balancer_address_health_and_problem(sandbox, start):
+    scene = Scene(sandbox)
+    operator = start()
+    web = scene.serve("web")
+    scene.add("invalid", {"lb-retries": "9"})
+    scene.add("inner", type="ClusterIP")
+    # Only the operator can know of this one.
+    scene.cloud.quota = 1
+    scene.add("over-quota")
+    scene.warning("over-quota", "resource_limit_exceeded")
+    operator.stop()
+    scene.add("waiting")
+    scene.cloud.set_health("203.0.113.2", "unhealthy")
+    before = scene.everything()
+
+    entries = {entry["service"]: entry for entry in scene.report("status")["services"]}
+    assert list(entries) == [f"default/{n}" for n in ("invalid", "over-quota", "waiting", "web")]
+    assert entries["default/web"] == {
+        "service": "default/web",
+        "ready": True,
+        "balancer": {"id": web["id"], "name": "web.default", "type": "lb11"},
+        "addresses": [address(web)],
+        "targets": 3,
+        "healthy_targets": 2,
+        "pending": "none",
+        "problems": [],
+    }
+    assert entries["default/waiting"]["balancer"] is None
+
+    table = scene.run("status").stdout
+    assert row(table, "default/web").split() == [
+        "default/web",
+        "web.default",
+        address(web),
+        "2/3",
+        "-",
+    ]
+    assert "1 to 5" in row(table, "default/invalid")
+    assert "resource_limit_exceeded" in row(table, "default/over-quota")
+    assert "create" in row(table, "default/waiting")
+    assert scene.everything() == before
+
+
+def test_balancers_that_no_service_here_owns_are_listed_with_their_cost(sandbox):
+    scene = Scene(sandbox)
+
+    def add(name, cluster, uid, **fields):
+        labels = {"robotlb/cluster": cluster, "robotlb/namespace": "shop", "robotlb/service": name}
+        scene.cloud.add_balancer(name, labels=labels | ({UID_LABEL: uid} if uid else {}), **fields)
+
+    add("kept", "prod", None)
+    add("theirs", "staging", "1", load_balancer_type="lb21")
+    add("left", "prod", "2")
+    scene.cloud.add_balancer("terraform", labels={"managed-by": "terraform"})
+    scene.left_by_rust("web", "owned")
+
+    unowned = scene.report("status", env=PROD)["unowned_balancers"]
+    assert [(b["name"], b["state"], b["service"], b["monthly_price"]) for b in unowned] == [
+        ("kept", "retained", "shop/kept", 5.39),
+        ("theirs", "another cluster's", "shop/theirs", 16.40),
+        ("left", "orphaned", "shop/left", 5.39),
+    ]
+    assert row(scene.run("status", env=PROD).stdout, "shop/theirs", "staging", "16.40")
+
+
+def test_one_service_shows_each_node_in_or_out_and_why(sandbox, start):
+    scene = Scene(sandbox)
+    cluster = scene.cluster
+    server = scene.cloud.add_server(
+        "cloud", None, scene.cloud.add_network("private")["id"], "10.0.0.9"
+    )
+    cluster.add_node("cloud", "10.0.0.9")
+    cluster.add_node("down", "10.0.1.20", ready=False)
+    cluster.add_node("master", "10.0.1.21", labels={EXCLUDE_LABEL: ""})
+    cluster.add_node("astray", "10.0.9.9")
+    cluster.add_node("nameless")
+    cluster.patch_node("node-3", {"spec": {"unschedulable": True}})
+    operator = start()
+    web = scene.serve("web", {"lb-network": "private"}, ports=(80, 443))
+    operator.stop()
+    scene.cloud.set_health("10.0.1.12", "unhealthy")
+    scene.by_hand(web, "add_target", type="ip", ip={"ip": "10.0.1.99"})
+
+    nodes = {node["node"]: node for node in scene.report("status", "default/web")["nodes"]}
+    assert {name for name, node in nodes.items() if node["attached"]} == {
+        "node-1",
+        "node-2",
+        "cloud",
+        None,
+    }
+    assert nodes["node-1"]["health"] == {"80": "healthy", "443": "healthy"}
+    assert nodes["node-2"]["health"] == {"80": "unhealthy", "443": "unhealthy"}
+    assert str(server["id"]) in nodes["cloud"]["target"]
+    assert nodes[None]["target"] == "10.0.1.99"
+
+    table = scene.run("status", "default/web").stdout
+    for name, reason in {
+        "node-3": "cordoned",
+        "down": "NotReady",
+        "master": EXCLUDE_LABEL,
+        "astray": "vSwitch",
+        "nameless": "InternalIP",
+    }.items():
+        assert row(table, name, " out ", reason)
+    assert row(table, "node-2", " in ", "80 unhealthy")
+
+
+def test_a_local_service_says_which_nodes_lack_a_pod(sandbox):
+    scene = Scene(sandbox)
+    scene.cluster.add_pod("web", "node-1", {"app": "web"})
+    scene.add("web", selector={"app": "web"}, externalTrafficPolicy="Local")
+
+    nodes = scene.report("status", "web")["nodes"]
+    assert [node["node"] for node in nodes if node["eligible"]] == ["node-1"]
+    assert [node["node"] for node in nodes if "Pod" in node["reason"]] == ["node-2", "node-3"]
+
+
+def test_one_service_shows_each_setting_and_where_it_came_from(sandbox):
+    scene = Scene(sandbox)
+    (sandbox.directory / ".env").write_text("ROBOTLB_DEFAULT_LB_TYPE=lb21\n")
+    settings = {"lb-algorithm": "ROUND_ROBIN", "lb-protocol.80": "http", "lb-check-interval": "5"}
+    scene.add("web", settings)
+    env = {"ROBOTLB_DEFAULT_LB_LOCATION": "fsn1"}
+
+    document = scene.report("status", "default/web", "--default-lb-retries=2", env=env)
+    shown = {each["name"]: (each["value"], each["source"]) for each in document["settings"]}
+    assert shown["robotlb/lb-algorithm"] == ("round-robin", "annotation")
+    assert shown["robotlb/lb-protocol.80"] == ("http", "annotation")
+    assert shown["robotlb/lb-protocol"] == ("tcp", "default")
+    assert shown["robotlb/lb-retries"] == ("2", "--default-lb-retries")
+    assert shown["robotlb/lb-location"] == ("fsn1", "ROBOTLB_DEFAULT_LB_LOCATION")
+    assert shown["robotlb/balancer-type"] == ("lb21", "ROBOTLB_DEFAULT_LB_TYPE in .env")
+    # The default of 10 is lowered to the interval.
+    assert shown["robotlb/lb-timeout"][0] == "5"
+
+
+def test_a_service_that_is_missing_or_not_ours_is_an_error(sandbox):
+    scene = Scene(sandbox)
+    scene.add("inner", type="ClusterIP")
+
+    for key in ("default/missing", "default/inner"):
+        assert key in scene.run("status", key, status=2).stderr
