@@ -21,7 +21,7 @@ def demo(keep: bool) -> None:
     if find_spec("robotlb.sandbox") is None:
         raise UserError(
             "This installation, like the container image, has no sandbox to run the demo in. "
-            "Install one that has with: pip install 'robotlb[sandbox]'"
+            "In a clone of robotlb, run: pip install '.[sandbox]'"
         )
     from robotlb.sandbox import SandboxError
     from robotlb.sandbox.demo import run

@@ -162,4 +162,4 @@ def test_without_the_sandbox_help_works_and_the_demo_says_what_to_install(robotl
 
     demo = robotlb("demo", prelude=prelude)
     assert demo.end() != 0
-    assert "pip install 'robotlb[sandbox]'" in demo.output
+    assert "[sandbox]" in demo.output
