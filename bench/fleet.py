@@ -43,7 +43,8 @@ class Fleet:
         # With room for one more node.
         self._type = "lb11" if nodes < 25 else "lb21" if nodes < 75 else "lb31"
         self.cloud.quota = 10_000
-        self.cloud.add_network(_NETWORK)
+        # Each balancer takes an address of the cloud subnet.
+        self.cloud.add_network(_NETWORK, cloud_subnet="10.0.128.0/20")
         for _ in range(nodes):
             self.add_node()
 
@@ -105,7 +106,8 @@ class Fleet:
         deadline = time.monotonic() + _TIMEOUT
         while not check():
             self.require_running()
-            require(time.monotonic() < deadline, f"Waited {_TIMEOUT} s in vain for {what}.")
+            if time.monotonic() > deadline:
+                raise self._failure(f"Waited {_TIMEOUT} s in vain for {what}.")
             time.sleep(_POLL_SECONDS)
 
     def settle(self, quiet: float = 1.0) -> None:
@@ -113,7 +115,11 @@ class Fleet:
 
     def require_running(self) -> None:
         if self.operator.process.poll() is not None:
-            raise ScenarioError(f"The operator ended. Its log ends:\n{self.operator.log()[-2000:]}")
+            raise self._failure("The operator ended.")
+
+    def _failure(self, complaint: str) -> ScenarioError:
+        tail = "\n".join(self.operator.log().splitlines()[-10:])
+        return ScenarioError(f"{complaint} The end of the operator's log:\n{tail}")
 
     def require_complete(self) -> None:
         """A low figure means nothing unless every balancer has all its listeners and targets."""
