@@ -81,7 +81,7 @@ class ServiceActor(Actor):
                 effects += self._machine.handle(reply, time.monotonic())
         self.rest(_waiting_for(self._machine.step))
 
-    def _perform(self, effect: m.Effect) -> m.Replied | None:
+    def _perform(self, effect: m.Effect) -> m.Event | None:
         around = self._around
         match effect:
             case m.AskGateway(run, request, urgency):
@@ -96,12 +96,12 @@ class ServiceActor(Actor):
             case m.LogChange(text):
                 logger.bind(service=self._key).info("Done: {}", text)
             case m.Notify():
-                self._notify(effect)
+                return self._notify(effect)
             case m.RunEnded(outcome, seconds, failed):
                 around.metrics.run_ended(outcome, seconds, failed)
         return None
 
-    def _notify(self, notice: m.Notify) -> None:
+    def _notify(self, notice: m.Notify) -> m.NoticeLost | None:
         log = logger.bind(service=self._key)
         if notice.warning:
             log.bind(reason=notice.reason).warning("{}", notice.note)
@@ -112,6 +112,10 @@ class ServiceActor(Actor):
             # A namespace that is being deleted takes no Events, and nobody would read them.
             level = "DEBUG" if error.status == 404 or "terminated" in str(error) else "WARNING"
             log.log(level, "Could not write the Event {}: {}", notice.reason, error)
+            # If it is refused for good, trying at every run would only fill the log.
+            passing = error.status is None or error.status >= 429
+            return m.NoticeLost(notice.reason, notice.note) if passing else None
+        return None
 
 
 def _waiting_for(step: object) -> str:

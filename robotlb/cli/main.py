@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import traceback
 from importlib import import_module
 from typing import Any
 
@@ -47,6 +48,14 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except UserError as error:
             raise CommandError(one_line(str(error))) from None
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except KeyboardInterrupt:
+            ctx.exit(130)
+        except Exception as error:
+            # Python's own status for this is 1, which a script would read as "changes".
+            traceback.print_exc()
+            raise CommandError("This is a bug in robotlb; please report it") from error
 
 
 @click.group(

@@ -55,7 +55,7 @@ def _one(survey: Survey, key: str) -> Json:
             f"robotlb does not serve {service.key}; see its type and loadBalancerClass"
         )
     preview = survey.preview(service)
-    origins = setting_origins(service, preview.run.goal.reader, survey.settings.sources.__getitem__)
+    origins = setting_origins(service, preview.run.goal, survey.settings.sources.__getitem__)
     return {
         **_summary(preview),
         "nodes": [asdict(verdict) for verdict in node_verdicts(preview, preview.before)],

@@ -260,7 +260,7 @@ CHECK_PATH = Annotation(
 )
 CHECK_DOMAIN = Annotation(
     "lb-check-domain",
-    values.HOSTNAME,
+    values.hostname(128),
     "Host header of an HTTP health check.",
     per_port=True,
     replaces=("health-check-http-domain",),

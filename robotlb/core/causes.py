@@ -19,6 +19,8 @@ def root_cause(error: BaseException) -> str:
         return f"TLS certificate verify failed: {text}"
     if "SSLError" in kinds:
         return f"TLS failed: {text}"
+    if kinds & {"IncompleteRead", "InvalidChunkLength"} or "chunk" in text:
+        return "the connection was closed in mid-reply"
     return f"connection failed: {text or type(root).__name__}"
 
 

@@ -121,13 +121,15 @@ class Attach(Edit):
     network_id: int
     ip: str | None
     subnet: str | None
+    name: str = ""
 
     def applied_to(self, balancer: Balancer) -> Balancer:
         return replace(balancer, attachment=Attachment(self.network_id, self.ip))
 
     def __str__(self) -> str:
         where = self.ip or self.subnet
-        return f"attach to network {self.network_id}" + (f" at {where}" if where else "")
+        network = self.name or self.network_id
+        return f"attach to network {network}" + (f" at {where}" if where else "")
 
 
 @dataclass(frozen=True)

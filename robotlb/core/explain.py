@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from robotlb.core.annotations import ADOPTED_AT, DECLARED, Annotation
+from robotlb.core import annotations as a
+from robotlb.core.annotations import DECLARED, Annotation
 from robotlb.core.balancer import Balancer, Target
 from robotlb.core.cluster import Service
+from robotlb.core.goal import Goal
+from robotlb.core.listeners import check_timing
 from robotlb.core.preview import Preview
 from robotlb.core.reader import Reader
 from robotlb.core.values import BadValueError
@@ -60,18 +64,39 @@ def node_verdicts(preview: Preview, balancer: Balancer | None) -> list[NodeVerdi
 
 
 def setting_origins(
-    service: Service, reader: Reader, source_of_flag: Callable[[str], str]
+    service: Service, goal: Goal, source_of_flag: Callable[[str], str]
 ) -> Iterator[SettingOrigin]:
+    reader, derived = goal.reader, _derived(goal)
     for annotation in DECLARED.values():
-        if annotation is ADOPTED_AT:
+        if annotation is a.ADOPTED_AT:
             continue
-        default = source_of_flag(annotation.flag) if annotation.flag else "default"
-        source = "annotation" if reader.source(annotation) else default
-        yield SettingOrigin(annotation.key, _value(reader, annotation), source)
+        value, source = _value(reader, annotation), "annotation"
+        if not reader.source(annotation):
+            source = source_of_flag(annotation.flag) if annotation.flag else "default"
+            effective, reason = derived.get(annotation, (value, source))
+            if effective != value:
+                value, source = effective, reason
+        yield SettingOrigin(annotation.key, value, source)
         for port in service.spec.ports:
             own = reader.for_port(port)
             if (key := own.source(annotation)) not in (None, annotation.key):
                 yield SettingOrigin(str(key), _value(own, annotation), "annotation")
+
+
+def _derived(goal: Goal) -> dict[Annotation[Any], tuple[str | None, str]]:
+    """What a setting that is not annotated comes to, given the others."""
+    if goal.wishes is None:
+        return {}
+    derived: dict[Annotation[Any], tuple[str | None, str]] = {
+        a.BALANCER: (goal.wishes.name, "the Service's name"),
+        a.IP_MODE: (goal.wishes.ip_mode, "the listeners"),
+    }
+    # Every port may override a pair of values that would not do together.
+    with suppress(BadValueError):
+        interval, timeout = check_timing(goal.reader)
+        derived[a.CHECK_INTERVAL] = str(interval), "raised to the timeout"
+        derived[a.CHECK_TIMEOUT] = str(timeout), "lowered to the interval"
+    return derived
 
 
 def _value(reader: Reader, annotation: Annotation[Any]) -> str | None:

@@ -13,6 +13,7 @@ from robotlb.core.policy import Policy
 from robotlb.core.preview import Preview
 from robotlb.core.problems import Reason, listed
 from robotlb.core.run.servers import is_outside_vswitch
+from robotlb.core.run.status import not_ready
 from robotlb.core.run.steps import Outcome
 from robotlb.core.targets import Choice
 
@@ -128,11 +129,11 @@ def service_findings(preview: Preview) -> Iterator[Finding]:
     problems = [p for p in dict.fromkeys(preview.run.problems) if p.reason != Reason.TARGET_REFUSED]
     for problem in problems:
         level, remedy = _ADVICE.get(problem.reason, _OTHERWISE)
-        fatal = (
-            failed and condition is not None and problem.message.startswith(condition.message[:200])
-        )
+        fatal = failed and not_ready(problem) == condition
         yield Finding(
             key, Level.ERROR if fatal else level, problem.message, remedy.format(service=key)
         )
-    if not problems:
+    if preview.result.outcome is Outcome.SKIPPED and condition:
+        yield Finding(key, Level.WARNING, condition.message, "Its settings are checked after that")
+    elif not problems and preview.run.goal.wishes:
         yield Finding(key, Level.OK, "Its settings are valid, and it fits its balancer type")

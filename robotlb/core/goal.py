@@ -56,8 +56,8 @@ def goal_of(inputs: Inputs, policy: Policy) -> Goal:
         return goal(
             Intent.REPORT, Problem(Reason.INVALID, str(error)), *hints(service.spec, reader)
         )
-    error = inputs.placement.error if inputs.placement else ""
-    unread = (Problem(Reason.KUBERNETES_ERROR, error),) if error else ()
+    failure = inputs.placement.error if inputs.placement else ""
+    unread = (Problem(Reason.KUBERNETES_ERROR, failure),) if failure else ()
     if not inputs.complete:
         return goal(Intent.REPORT, *unread) if unread else goal(Intent.WAIT)
     choice = choose_nodes(inputs, wishes.node_rules)

@@ -112,13 +112,13 @@ def _check(spec: ServiceSpec, reader: Reader, node_port: int) -> HealthCheck:
             status_codes=tuple(sorted(reader[a.CHECK_STATUS_CODES])),
             tls=protocol == "https",
         )
-    interval, timeout = _timing(reader)
+    interval, timeout = check_timing(reader)
     return HealthCheck(
         reader.get(a.CHECK_PORT) or port, interval, timeout, reader[a.CHECK_RETRIES], http
     )
 
 
-def _timing(reader: Reader) -> tuple[int, int]:
+def check_timing(reader: Reader) -> tuple[int, int]:
     interval, timeout = reader[a.CHECK_INTERVAL], reader[a.CHECK_TIMEOUT]
     if timeout <= interval or not reader.source(a.CHECK_TIMEOUT):
         return interval, min(timeout, interval)

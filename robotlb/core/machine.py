@@ -84,6 +84,8 @@ class ServiceMachine:
                     self._consider(now)
                 elif isinstance(active.step, Wait):
                     self._advance(active, None, now)
+            case m.NoticeLost(reason, note):
+                self._throttle.unsay(reason, note)
             case m.GatewayRestarted() if active and isinstance(active.step, Read | Change):
                 # A new number, in case the request did reach the new gateway.
                 self._runs = active.number = self._runs + 1

@@ -32,7 +32,15 @@ class GatewayRestarted:
     """Whatever was asked of the old gateway will never be answered."""
 
 
-Event = Observed | Replied | TimerFired | GatewayRestarted
+@dataclass(frozen=True, slots=True)
+class NoticeLost:
+    """An Event could not be written, so it must not count as said."""
+
+    reason: str
+    note: str
+
+
+Event = Observed | Replied | TimerFired | GatewayRestarted | NoticeLost
 
 
 @dataclass(frozen=True, slots=True)

@@ -33,16 +33,21 @@ def change_events(service: Service, changes: Iterable[Change]) -> list[Notify]:
 
 class Throttle:
     def __init__(self) -> None:
-        self._said_at: dict[Problem, float] = {}
+        self._said_at: dict[tuple[str, str], float] = {}
 
     def warnings(self, service: Service, problems: Iterable[Problem], now: float) -> list[Notify]:
-        self._said_at = {p: at for p, at in self._said_at.items() if now < at + REPEAT_AFTER}
+        self._said_at = {key: at for key, at in self._said_at.items() if now < at + REPEAT_AFTER}
         by_reason: dict[Reason, list[Problem]] = {}
         for problem in dict.fromkeys(problems):
             by_reason.setdefault(problem.reason, []).append(problem)
-        due = [p for group in by_reason.values() for p in _folded(group) if p not in self._said_at]
-        self._said_at.update(dict.fromkeys(due, now))
-        return [Notify(service, True, p.reason.event_reason, clipped(p.message)) for p in due]
+        folded = (problem for group in by_reason.values() for problem in _folded(group))
+        keys = ((problem.reason.event_reason, clipped(problem.message)) for problem in folded)
+        due = {key: now for key in keys if key not in self._said_at}
+        self._said_at.update(due)
+        return [Notify(service, True, reason, note) for reason, note in due]
+
+    def unsay(self, reason: str, note: str) -> None:
+        self._said_at.pop((reason, note), None)
 
 
 def _folded(group: list[Problem]) -> list[Problem]:

@@ -7,7 +7,7 @@ again after every step, from whatever that step left behind.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import ip_address, ip_network
 
 from robotlb.core import changes as c
@@ -22,6 +22,7 @@ class WantedAttachment:
     network_id: int
     ip: str | None = None
     subnet: str | None = None
+    name: str = field(default="", compare=False)
 
     def is_met_by(self, actual: Attachment | None) -> bool:
         if actual is None or actual.network_id != self.network_id:
@@ -92,7 +93,7 @@ def _join_network(desired: Desired, actual: Balancer) -> c.Edit | None:
     if wanted is None or wanted.is_met_by(actual.attachment):
         return None
     if actual.attachment is None:
-        return c.Attach(actual.id, wanted.network_id, wanted.ip, wanted.subnet)
+        return c.Attach(actual.id, wanted.network_id, wanted.ip, wanted.subnet, wanted.name)
     # A detach may drop the present targets, and nothing could replace them.
     would_strand = actual.targets and not desired.targets
     return None if would_strand else c.Detach(actual.id, actual.attachment.network_id)

@@ -17,7 +17,6 @@ from robotlb.core.gateway.calls import Accepted
 from robotlb.core.goal import goal_of
 from robotlb.core.ownership import owner_uid, service_key
 from robotlb.core.policy import Policy
-from robotlb.core.problems import listed
 from robotlb.core.run.reconcile import reconcile
 from robotlb.core.run.servers import is_outside_vswitch
 from robotlb.core.run.steps import Memory, Read, Result, Run, SetFinalizer, SetStatus, Step
@@ -55,12 +54,11 @@ class Preview:
         """None if the Service has no address to keep."""
         if self.action == "delete":
             return False
-        published, now = self.service.addresses, self.run.service.addresses
-        if not published:
+        if not self.service.addresses:
             return None if self.before is None else True
-        return published <= now | (
-            self.after.addresses if self.after and self.after.public else now
-        )
+        # One that is no longer published, as behind a hostname, may still answer.
+        answering = self.after.addresses if self.after and self.after.public else frozenset()
+        return self.service.addresses <= self.run.service.addresses | answering
 
     @property
     def monthly_price_change(self) -> Decimal | None:
@@ -131,9 +129,7 @@ class Project:
             case q.Named(name):
                 return tuple(b for b in balancers if b.name == name)
             case q.Catalog(resource):
-                return (
-                    tuple(balancers) if resource is q.Resource.BALANCERS else self.lookup(resource)
-                )
+                return self._catalog(resource)
             case q.Experience():
                 # The operator would learn of cloud servers from a refusal. Here we just look.
                 return q.Learned({}, self.lookup(q.Resource.SERVERS))
@@ -144,17 +140,8 @@ class Project:
             if is_outside_vswitch(change.target, self._network(change.network_id)):
                 message = "the address is in no vSwitch subnet of the network"
                 return Failure(Trouble.REFUSED, message, "ip_not_in_vswitch_subnet")
-        elif isinstance(change, c.Create):
-            if self._read(q.Named(change.name)):
-                return Failure(Trouble.REFUSED, "the name is taken", "uniqueness_error")
-            location, network = self._place(change), self._network(change.network_id)
-            if location is None:
-                known = listed((f"{x.name} ({x.zone})" for x in self._locations()), 10)
-                message = f"{change.location or change.zone!r} is unknown [location: use {known}]"
-                return Failure(Trouble.REFUSED, message, "invalid_input")
-            if network and network.zone not in (None, location.zone):
-                message = f"network {network.name!r} is elsewhere [location: use {network.zone}]"
-                return Failure(Trouble.REFUSED, message, "invalid_input")
+        elif isinstance(change, c.Create) and self._read(q.Named(change.name)):
+            return Failure(Trouble.REFUSED, "the name is taken", "uniqueness_error")
         return None
 
     def _apply(self, change: c.Change) -> None:
@@ -171,8 +158,8 @@ class Project:
             )
 
     def _new_balancer(self, create: c.Create) -> Balancer:
-        location = self._place(create)
-        assert location is not None
+        locations: tuple[Location, ...] = self.lookup(q.Resource.LOCATIONS)
+        location = next(x for x in locations if create.location == x.name or create.zone == x.zone)
         primary = self.lookup(q.Resource.PRIMARY_IPS) if create.primary_ip_id else ()
         return Balancer(
             id=-self._created,
@@ -191,14 +178,14 @@ class Project:
             targets=create.targets,
         )
 
-    def _locations(self) -> tuple[Location, ...]:
-        return self.lookup(q.Resource.LOCATIONS)
-
-    def _place(self, create: c.Create) -> Location | None:
-        fitting = (
-            x for x in self._locations() if create.location == x.name or create.zone == x.zone
-        )
-        return next(fitting, None)
+    def _catalog(self, resource: q.Resource) -> tuple[Any, ...]:
+        if resource is q.Resource.BALANCERS:
+            return tuple(self.balancers.values())
+        if resource is q.Resource.PRIMARY_IPS:
+            used = {balancer.ipv4 for balancer in self.balancers.values()}
+            known = self.lookup(resource)
+            return tuple(replace(ip, assigned=ip.assigned or ip.ip in used) for ip in known)
+        return self.lookup(resource)
 
     def _network(self, id_: int | None) -> Network | None:
         networks = self.lookup(q.Resource.NETWORKS) if id_ else ()

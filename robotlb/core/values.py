@@ -102,12 +102,15 @@ _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
 _DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 
 
-def _hostname(text: str) -> str:
-    name = text.lower().removesuffix(".")
-    labels = name.split(".")
-    require(len(name) <= 253 and not labels[-1].isdecimal())
-    require(all(re.fullmatch(_DNS_LABEL, label) for label in labels))
-    return name
+def hostname(longest: int) -> Kind[str]:
+    def convert(text: str) -> str:
+        name = text.lower().removesuffix(".")
+        labels = name.split(".")
+        require(len(name) <= longest and not labels[-1].isdecimal())
+        require(all(re.fullmatch(_DNS_LABEL, label) for label in labels))
+        return name
+
+    return Kind(f"a DNS name such as lb.example.com, of at most {longest} characters", convert)
 
 
 def _status_code(text: str) -> str:
@@ -122,7 +125,7 @@ NAME = matching(r".{1,128}", "a name of 1 to 128 printable characters")
 DNS_LABEL = matching(
     _DNS_LABEL, "a DNS label: 1 to 63 lower-case letters, digits and inner hyphens"
 )
-HOSTNAME = Kind("a DNS name such as lb.example.com", _hostname)
+HOSTNAME = hostname(253)
 IPV4 = Kind("an IPv4 address such as 10.0.0.5", lambda text: str(IPv4Address(text)))
 IPV4_RANGE = Kind("an IPv4 range such as 10.0.0.0/24", lambda text: str(IPv4Network(text)))
 PORT = whole_number(1, 65535)

@@ -26,7 +26,7 @@ PAGE_SIZE = 250
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_TRANSPORT_ERRORS = (OSError, urllib3.exceptions.HTTPError, ApiException)
+_TRANSPORT_ERRORS = (OSError, urllib3.exceptions.HTTPError, ApiException, config.ConfigException)
 
 Json = dict[str, Any]
 
@@ -175,6 +175,8 @@ def _why_no_credentials(in_pod: bool, path: str, error: Exception) -> str:
     # A parser's message can quote the file, and so its credentials.
     known = isinstance(error, config.ConfigException | OSError)
     reason = " ".join(str(error).split()) if known else f"it is malformed: {type(error).__name__}"
+    if not in_pod and not any(map(os.path.exists, path.split(os.pathsep))):
+        reason = "the file does not exist"
     if in_pod:
         return (
             f"The pod's Kubernetes credentials cannot be used ({reason}); "

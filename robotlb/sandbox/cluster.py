@@ -172,6 +172,8 @@ class Cluster(AdminClient):
     def events(self, name: str | None = None, namespace: str = "default") -> list[Json]:
         """Return the Events about `name`, or all of the namespace, in order of their last write."""
         events = self.get(_path(_EVENTS, "events", namespace))["items"]
+        # The API server writes Events of its own about Services now and then.
+        events = [each for each in events if not _is_from_api_server(each)]
         chosen = [each for each in events if name in (None, each.get("regarding", {}).get("name"))]
         return sorted(chosen, key=lambda event: int(event["metadata"]["resourceVersion"]))
 
@@ -215,6 +217,11 @@ def _path(group: str, kind: str, namespace: str | None, name: str | None = None)
 def _is_built_in(item: Json) -> bool:
     metadata = item["metadata"]
     return (metadata.get("namespace"), metadata["name"]) == ("default", "kubernetes")
+
+
+def _is_from_api_server(event: Json) -> bool:
+    managers = event["metadata"].get("managedFields", [])
+    return any(entry["manager"] == "kube-apiserver" for entry in managers)
 
 
 def _outlasts_reset(kind: str, item: Json) -> bool:

@@ -11,5 +11,5 @@ def require_extra(module: str, purpose: str) -> None:
     if find_spec(module) is None:
         raise SandboxError(
             f"The sandbox needs the Python module {module} {purpose}. "
-            "Install it with: pip install 'robotlb[sandbox]'"
+            "In a clone of robotlb, run: pip install '.[sandbox]'"
         )

@@ -149,3 +149,12 @@ def test_an_endless_list_is_refused(next_page):
     result = Listing(ListPage(Resource.BALANCERS), 0).take(Page((), next_page, None))
     assert isinstance(result, Failure)
     assert f"at most {MAX_PAGES} pages" in result.message
+
+
+@pytest.mark.parametrize(
+    "code", ["no_subnet_available", "resource_limit_exceeded", "primary_ip_blocked"]
+)
+def test_a_create_that_is_refused_for_another_reason_is_not_tried_without_targets(scene, code):
+    scene.fail("create", code=code)
+    scene.add(seconds=4)
+    assert scene.writes == ["create"]

@@ -157,3 +157,19 @@ def test_a_pause_stops_a_change_that_is_already_queued(scene):
     scene.join(3)
     scene.annotate({"paused": "true"}, seconds=60)
     assert scene.targets == [1, 2]
+
+
+def test_a_warning_whose_event_was_lost_is_said_again_at_the_next_run(scene):
+    scene.add({"lb-retries": "9"})
+    ((_, notice),) = scene.notices
+    scene.actors[UID].mailbox.append(m.NoticeLost(notice.reason, notice.note))
+    scene.run_for(100)
+    assert [round(at) for at, _ in scene.notices] == [0, 5]
+
+
+def test_a_service_that_waits_for_a_balancer_does_not_pay_for_the_inventory(scene):
+    scene.cloud.add_balancer("web.default")
+    scene.add(seconds=4)
+    scene.forget_history()
+    scene.run_for(5)
+    assert scene.operations == ["list_load_balancers"] * 3

@@ -189,3 +189,18 @@ def test_the_finalizer_is_not_added_beside_a_strangers_address(scene):
     scene.kube.put_service(replace(build.service(), ingress=ingress))
     scene.run_for(700)
     assert (scene.writes, scene.service.finalizers, scene.service.ingress) == ([], (), ingress)
+
+
+def test_a_move_after_which_every_node_is_refused_is_undone():
+    scene = Scene(nodes=[])
+    network = scene.cloud.add_network("old")
+    scene.cloud.add_network("new")
+    server = scene.cloud.add_server("cloud-1", "198.51.100.1", network["id"])
+    scene.kube.put_node(build.node(1, provider_id=f"hcloud://{server['id']}"))
+    scene.add({"lb-network": "old"})
+    before = scene.balancer
+    scene.witness.meddled.add(before["id"])
+    scene.annotate({"lb-network": "new"}, seconds=3000)
+    assert scene.balancer == before
+    assert scene.writes.count("detach_from_network") == 2
+    assert scene.service.condition.status == "False"

@@ -54,4 +54,4 @@ for attempt in (lambda: package.binaries.find("etcd"), package.Sandbox().__enter
         print(error)
 """
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert output.count("pip install 'robotlb[sandbox]'") == 2
+    assert output.count("pip install '.[sandbox]'") == 2

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from robotlb.core import changes as c
-from robotlb.core.balancer import Attachment, Balancer, Target, twin_of
+from robotlb.core.balancer import Balancer, Target, twin_of
 from robotlb.core.failures import Failure, Trouble
-from robotlb.core.plan import Desired, Stage, WantedAttachment, next_change, stale_targets
-from robotlb.core.problems import Problem, ProblemError, Reason
+from robotlb.core.plan import Desired, Stage, next_change, stale_targets
+from robotlb.core.problems import ProblemError, Reason
+from robotlb.core.run.network_move import NetworkMove, staying_on
 from robotlb.core.run.requests import SETTLE_SECONDS, Retries, find_owned
 from robotlb.core.run.steps import LookAgain, RequestError, Run, Steps, Wait
 
@@ -19,13 +20,13 @@ MAX_STEPS = 3000
 class Convergence:
     def __init__(self, run: Run, desired: Desired) -> None:
         self._run = run
-        self._desired = desired
+        self._move = NetworkMove(run, desired)
+        self._desired = self._move.unless_it_failed_before(self._balancer.attachment)
         self._retries = Retries()
         self._given_up: set[Stage] = set()
         self._doubted: set[c.Edit] = set()
         self._applied: set[c.Edit] = set()
         self._targets_may_retry = True
-        self._detached_from: Attachment | None = None
 
     @property
     def _balancer(self) -> Balancer:
@@ -33,11 +34,13 @@ class Convergence:
         return self._run.balancer
 
     def steps(self) -> Steps[None]:
-        self._keep_network_if_move_failed()
         for _ in range(MAX_STEPS):
             step = self._next()
             if step is None:
-                return
+                if (way_back := self._move.undo_if_fruitless()) is None:
+                    return
+                self._desired = way_back
+                continue
             stage, change = step
             if change.needs_live_read and not self._run.live:
                 yield from self._read_again()
@@ -61,7 +64,7 @@ class Convergence:
         self._applied.add(change)
         self._run.balancer = change.applied_to(before)
         if isinstance(change, c.Detach):
-            self._detached_from = before.attachment
+            self._move.detached_from = before.attachment
         if isinstance(change, c.Attach | c.Detach):
             # Only a read tells the new address, and which targets are left.
             yield from self._read_again()
@@ -74,7 +77,7 @@ class Convergence:
         if fresh is None or fresh.id != before.id:
             raise LookAgain
         # A read can still show the old network for a moment.
-        if self._detached_from and fresh.attachment == self._detached_from:
+        if self._move.detached_from and fresh.attachment == self._move.detached_from:
             fresh = replace(fresh, attachment=before.attachment)
         # A reset name reads as Hetzner's default, which cannot be told from one that is set.
         for change in self._applied:
@@ -102,6 +105,9 @@ class Convergence:
         may_retry = self._targets_may_retry or not on_target
         if may_retry and (yield from self._retries.wait(change, failure)):
             self._run.live = False
+            if failure.is_definite:
+                # The network is still being attached, or our read of it was out of date.
+                yield from self._read_again()
             return
         self._give_up(stage, change, failure)
 
@@ -119,12 +125,14 @@ class Convergence:
         elif not failure.is_definite or change == c.SetPublic(change.balancer_id, True):
             raise error
         elif isinstance(change, c.Attach):
-            self._return_to_old_network(error)
+            if (way_back := self._move.undo(str(error))) is None:
+                raise error
+            self._desired = way_back
         else:
             self._given_up.add(stage)
             self._run.problems.append(error.problem)
             if isinstance(change, c.Detach):
-                self._stay_on(self._balancer.attachment)
+                self._desired = staying_on(self._desired, self._balancer.attachment)
 
     def _skip_refused(self, target: Target, failure: Failure) -> None:
         self._run.note_refusal(self._run.node_names.get(target, "?"), target, failure)
@@ -145,32 +153,3 @@ class Convergence:
         else:
             pinned = [change.target]
         self._desired = replace(self._desired, pinned=self._desired.pinned.union(pinned))
-
-    def _return_to_old_network(self, error: RequestError) -> None:
-        """A balancer that was detached for a move must not be left without a network."""
-        old, wanted = self._detached_from, self._desired.attachment
-        if old is None or wanted is None or wanted == WantedAttachment(old.network_id, old.ip):
-            raise error
-        problem = Problem(
-            Reason.HETZNER_ERROR,
-            f"{error}. It stays on network {old.network_id} until its network annotations change",
-        )
-        self._run.memory.refused_attachment = wanted, problem
-        self._run.problems.append(problem)
-        self._stay_on(old)
-
-    def _keep_network_if_move_failed(self) -> None:
-        # Each try cuts the traffic for a moment, so a move that failed is not tried again.
-        memory = self._run.memory
-        wanted, problem = memory.refused_attachment or (None, None)
-        present = self._balancer.attachment
-        if problem and wanted and wanted == self._desired.attachment and present:
-            if not wanted.is_met_by(present):
-                self._run.problems.append(problem)
-                self._stay_on(present)
-        else:
-            memory.refused_attachment = None
-
-    def _stay_on(self, attachment: Attachment | None) -> None:
-        wanted = WantedAttachment(attachment.network_id, attachment.ip) if attachment else None
-        self._desired = replace(self._desired, attachment=wanted)

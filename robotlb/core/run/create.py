@@ -22,8 +22,17 @@ from robotlb.core.run.steps import RequestError, Run, Steps, Wait
 from robotlb.core.run.takeover import refuse_taken_name
 from robotlb.core.wishes import Wishes
 
+# Where Robot servers are. Knowing these saves most users a request.
+_USUAL_ZONE, _USUAL_LOCATIONS = "eu-central", ("fsn1", "nbg1", "hel1")
 _UNCERTAIN = (Trouble.LOST, Trouble.SERVER_ERROR, Trouble.ACTION_FAILED, Trouble.OUTDATED)
-_NOT_ABOUT_TARGETS = ("primary_ip_", "resource_unavailable", "source_port_already_used")
+_NOT_ABOUT_TARGETS = (
+    "primary_ip_",
+    "resource_unavailable",
+    "source_port_already_used",
+    "no_subnet_available",
+    "invalid_load_balancer_type",
+    "uniqueness_error",
+)
 
 
 def create(run: Run, wishes: Wishes, resolved: Resolved) -> Steps[Balancer]:
@@ -32,8 +41,7 @@ def create(run: Run, wishes: Wishes, resolved: Resolved) -> Steps[Balancer]:
         raise ProblemError(Reason.OVER_CAPACITY, resolved.over_capacity.message)
     primary_ip = yield from _primary_ip(run, wishes)
     change = _request(wishes, resolved, primary_ip, with_targets=True)
-    if resolved.network and not change.network_id:
-        yield from _check_place(run, change, resolved.network)
+    yield from _check_place(run, change, resolved.network)
     had_address = run.service.has_finalizer and bool(run.service.ingress)
     if run.service.has_finalizer:
         yield from confirm_finalizer(run)
@@ -77,7 +85,7 @@ def _may_be_about_targets(failure: Failure) -> bool:
     if failure.code == "resource_limit_exceeded":
         return "target" in failure.message.lower()
     definite = failure.is_definite or failure.code == "robot_unavailable"
-    return definite and not failure.code.startswith((*_NOT_ABOUT_TARGETS, "uniqueness_error"))
+    return definite and not failure.code.startswith(_NOT_ABOUT_TARGETS)
 
 
 def _request(
@@ -104,18 +112,26 @@ def _request(
     )
 
 
-def _check_place(run: Run, change: Create, network: Network) -> Steps[None]:
-    """Hetzner would not notice until the attach, and a balancer cannot move."""
+def _check_place(run: Run, change: Create, network: Network | None) -> Steps[None]:
+    """Hetzner might not notice until the attach, and a balancer cannot move."""
 
     def zone_of(locations: tuple[Location, ...]) -> str:
         for location in locations:
-            if location.name == change.location:
+            if change.location == location.name or change.zone == location.zone:
                 return location.zone
-        known = listed((location.name for location in locations), 10)
-        raise ProblemError(Reason.INVALID, f"{a.LOCATION.key} is {change.location!r}; use {known}")
+        annotation = a.ZONE if change.zone else a.LOCATION
+        setting = run.goal.reader.source(annotation) or "--default-lb-location"
+        known = dict.fromkeys(x.zone if change.zone else x.name for x in locations)
+        raise ProblemError(
+            Reason.INVALID,
+            f"{setting} is {change.zone or change.location!r}; use {listed(known, 10)}",
+        )
 
-    zone = change.zone or (yield from from_catalog(run, Resource.LOCATIONS, zone_of))
-    check_zone(network, zone, "the new balancer")
+    zone = _USUAL_ZONE
+    if change.location not in _USUAL_LOCATIONS and change.zone != _USUAL_ZONE:
+        zone = yield from from_catalog(run, Resource.LOCATIONS, zone_of)
+    if network:
+        check_zone(network, zone, "the new balancer")
 
 
 def _primary_ip(run: Run, wishes: Wishes) -> Steps[PrimaryIp | None]:

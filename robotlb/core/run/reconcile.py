@@ -7,7 +7,7 @@ from robotlb.core.goal import Intent
 from robotlb.core.problems import Problem, ProblemError, Reason
 from robotlb.core.run.cleanup import clean_up
 from robotlb.core.run.requests import RETRY_DELAYS, Retries
-from robotlb.core.run.status import PAUSED, PROVISIONING, not_ready, publish
+from robotlb.core.run.status import PROVISIONING, not_ready, paused, publish
 from robotlb.core.run.steps import LookAgain, Outcome, RequestError, Result, Run, Steps
 from robotlb.core.run.sync import sync
 
@@ -40,7 +40,8 @@ def _pursue(run: Run) -> Steps[Result]:
         run.problems += goal.problems
         if goal.intent is Intent.REPORT:
             return Result(Outcome.FAILED, not_ready(goal.problems[0]))
-        return Result(Outcome.SKIPPED, PAUSED if goal.intent is Intent.PAUSE else None)
+        condition = paused(run.service) if goal.intent is Intent.PAUSE else None
+        return Result(Outcome.SKIPPED, condition)
     retries = Retries()
     for look in range(MAX_LOOKS):
         run.problems[:] = goal.problems

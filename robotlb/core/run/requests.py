@@ -66,10 +66,11 @@ def confirm_finalizer(run: Run) -> Steps[None]:
 def find_owned(run: Run, *, live: bool) -> Steps[Balancer | None]:
     """The Service's balancer. None is always the answer of a live query."""
     uid, found = run.service.uid, ()
-    if not live:
+    if not live and not run.memory.had_no_balancer:
         found = yield from read(Inventoried(uid, run.inventory_since))
     run.live = not found
     found = found or (yield from read(Owned(uid)))
+    run.memory.had_no_balancer = not found
     if len(found) > 1:
         raise ProblemError(
             Reason.DUPLICATE,

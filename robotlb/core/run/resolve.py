@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -10,7 +10,7 @@ from robotlb.core import annotations as a
 from robotlb.core import ownership
 from robotlb.core.balancer import Listener, Target
 from robotlb.core.capacity import Need, choose_type
-from robotlb.core.catalog import Network, by_name_or_id, find_primary_ip
+from robotlb.core.catalog import Identified, Network, by_name_or_id, find_primary_ip
 from robotlb.core.plan import Desired, WantedAttachment
 from robotlb.core.problems import Problem, ProblemError, Reason, listed
 from robotlb.core.queries import ANY_AGE, Catalog, Resource
@@ -36,6 +36,8 @@ def resolve(run: Run, wishes: Wishes) -> Steps[Resolved]:
     network, attachment = yield from _network(run, wishes)
     listeners = yield from _listeners(run, wishes)
     run.node_names, doubtful = yield from resolve_targets(run, network)
+    if network and run.node_names and doubtful.issuperset(run.node_names):
+        _refuse_stranding_move(run, network)
     need = Need.of(listeners, len(run.node_names))
     current = balancer.type if balancer else None
     type_, over_capacity = yield from from_catalog(
@@ -80,8 +82,7 @@ def _network(run: Run, wishes: Wishes) -> Steps[tuple[Network | None, WantedAtta
         network = by_name_or_id(networks, name)
         if network is None:
             setting = reader.source(a.NETWORK) or "--default-network"
-            known = listed(network.name for network in networks)
-            raise _invalid(f"{setting} is {name!r}, but the project's networks are: {known}")
+            raise _invalid(f"{setting} is {name!r}, {_unknown('network', networks)}")
         ranges = [subnet.ip_range for subnet in network.subnets]
         for annotation, fits in (
             (a.PRIVATE_IP, not address or network.subnet_of(address)),
@@ -94,13 +95,22 @@ def _network(run: Run, wishes: Wishes) -> Steps[tuple[Network | None, WantedAtta
                 )
         if balancer:
             check_zone(network, balancer.location.zone, str(balancer))
-        return network, WantedAttachment(network.id, address, subnet)
+        return network, WantedAttachment(network.id, address, subnet, network.name)
 
     network, wanted = yield from from_catalog(run, Resource.NETWORKS, pick)
     if balancer and balancer.attachment and not wanted.is_met_by(balancer.attachment):
         # Never detach on the word of the cache.
         return (yield from from_catalog(run, Resource.NETWORKS, pick, run.started))
     return network, wanted
+
+
+def _refuse_stranding_move(run: Run, network: Network) -> None:
+    balancer = run.balancer
+    if balancer and balancer.targets and balancer.network_id not in (None, network.id):
+        raise _invalid(
+            f"Hetzner would refuse every node in network {network.name!r}, so {balancer} stays "
+            f"where it is; give that network a vSwitch subnet which holds {listed(run.node_names)}"
+        )
 
 
 def check_zone(network: Network, zone: str, what: str) -> None:
@@ -118,10 +128,8 @@ def _listeners(run: Run, wishes: Wishes) -> Steps[tuple[Listener, ...]]:
             listener, ids = wanted.listener, set()
             for reference in wanted.certificates:
                 if (found := by_name_or_id(certificates, reference)) is None:
-                    raise _invalid(
-                        f"{a.CERTIFICATES.key} names {reference!r}, but the project's certificates "
-                        f"are: {listed(certificate.name for certificate in certificates)}"
-                    )
+                    unknown = _unknown("certificate", certificates)
+                    raise _invalid(f"{a.CERTIFICATES.key} names {reference!r}, {unknown}")
                 ids.add(found.id)
             if listener.http:
                 http = replace(listener.http, certificates=tuple(sorted(ids)))
@@ -153,6 +161,11 @@ def _stands_on_primary_ip(run: Run, wishes: Wishes) -> Steps[bool]:
                 "Hetzner cannot swap it; only a new Service gets that address",
             )
     return stands
+
+
+def _unknown(what: str, known: Sequence[Identified]) -> str:
+    others = f", or use {listed(item.name for item in known)}" if known else ""
+    return f"but the project has no such {what}; create it{others}"
 
 
 def _invalid(message: str) -> ProblemError:

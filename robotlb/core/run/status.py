@@ -10,10 +10,13 @@ from robotlb.core.run.requests import ensure_finalizer, in_kubernetes
 from robotlb.core.run.steps import Outcome, Result, Run, SetStatus, Steps
 from robotlb.core.wishes import Wishes
 
-PAUSED = Condition(
-    "Unknown", "Paused", f"{a.PAUSED.key} is true, so robotlb neither changes nor deletes anything"
-)
 PROVISIONING = Condition("False", "Provisioning", "Waiting for Hetzner to assign an address")
+
+
+def paused(service: Service) -> Condition:
+    held = "changes nothing" if service.spec.wants_balancer else "holds the balancer's cleanup"
+    message = f"{a.PAUSED.key} is true, so robotlb {held}; remove the annotation to go on"
+    return Condition("Unknown", "Paused", message)
 
 
 def not_ready(problem: Problem) -> Condition:

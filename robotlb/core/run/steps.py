@@ -76,6 +76,7 @@ class Result:
 class Memory:
     """What one run tells the next. Losing it costs requests, never safety."""
 
+    had_no_balancer: bool = False
     name_was_taken: bool = False
     create_in_doubt: bool = False
     refused_attachment: tuple[WantedAttachment, Problem] | None = None
