@@ -221,7 +221,7 @@ spec:
       volumes:
       - name: hcloud-token
         secret:
-          secretName: hcloud
+          secretName: robotlb
           items:
           - key: token
             path: token

@@ -12,7 +12,7 @@ MANIFESTS = K8S / "robotlb.yaml"
 
 
 def generate() -> str:
-    options = ["--namespace=robotlb", "--set=hcloudToken.secretName=hcloud"]
+    options = ["--namespace=robotlb", "--set=hcloudToken.secretName=robotlb"]
     rendered = subprocess.check_output(
         [binaries.find("helm"), "template", "robotlb", K8S / "chart", *options]
     )
