@@ -4,7 +4,8 @@ INSTALLED := .venv/.installed
 # End-to-end tests mostly wait, so more workers than cores pay off.
 WORKERS ?= 4
 
-.PHONY: demo test lint
+.PHONY: demo test lint conformance soak reference
+.DEFAULT_GOAL := test
 
 $(INSTALLED): setup.cfg pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -22,3 +23,14 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+conformance: $(INSTALLED)
+	OPENAPI='$(OPENAPI)' $(BIN)/pytest -n 2 tests/conformance
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.faults.soak
+
+reference: $(INSTALLED)
+	$(BIN)/python scripts/reference.py
+
+include mk/*.mk

@@ -1,0 +1,29 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from robotlb.core.problems import Reason
+from scripts import reference
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_reference_is_current():
+    assert reference.PATH.read_text() == reference.render(), "run `make reference`"
+
+
+@pytest.mark.parametrize("reason", Reason)
+def test_every_reason_has_troubleshooting_advice(reason):
+    assert f"`{reason}`" in (ROOT / "docs/troubleshooting.md").read_text()
+
+
+def test_links_lead_somewhere():
+    links = [
+        page.parent / target
+        for page in PAGES
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
