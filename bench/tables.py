@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bench.rows import FOOTPRINT_ROWS, REQUEST_ROWS, Figure, Row
 
-_DECIMALS = {"": 0, "MiB": 1, "s": 2, "times": 2}
+_DECIMALS = {"": 0, "MiB": 1, "s": 3, "times": 2}
 _NOTHING = "-"
 
 
