@@ -10,6 +10,7 @@ from typing import Any
 from robotlb.core.balancer import Balancer
 from robotlb.core.failures import Failure, Trouble
 from robotlb.core.gateway.calls import BATCH_SIZE, PAGE_SIZE, Call, ListPage, Page
+from robotlb.core.gateway.listing import Listing
 from robotlb.core.gateway.tickets import Answer, Lane, Ticket
 from robotlb.core.ownership import NAMESPACE_LABEL, SERVICE_LABEL, UID_LABEL, owner_uid, service_key
 from robotlb.core.queries import Named, Namesakes, Resource
@@ -33,11 +34,52 @@ class Desk(ABC):
         return None
 
     def due(self, background: bool, behind_writes: bool) -> float | None:
-        first = self.lane.first(background)
+        first = self.lane.first(background) if self.lane else None
         return self.lane.due(first, self.batch, behind_writes) if first else None
 
     @abstractmethod
     def start(self, now: float) -> Job: ...
+
+
+class PagedDesk(Desk):
+    """Reads a whole list, and answers everyone who waits from that."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._listing: Listing | None = None
+
+    @abstractmethod
+    def listed(self, items: tuple[Any, ...], listing: Listing) -> None: ...
+
+    def answer_after(self, ticket: Ticket, listing: Listing) -> object | None:
+        """None for a ticket that needs a newer list."""
+        return self.known_answer(ticket)
+
+    def due(self, background: bool, behind_writes: bool) -> float | None:
+        if not self.lane:
+            self._listing = None
+            return None
+        # A list that has begun is finished even below the reserve.
+        return super().due(background or self._listing is not None, behind_writes)
+
+    def read_next_page(self, listing: Listing) -> Job:
+        self._listing = listing
+
+        def finish(result: Page | Failure, _: float) -> list[Answer]:
+            items = result if isinstance(result, Failure) else listing.take(result)
+            if items is None:
+                return []
+            self._listing = None
+            if isinstance(items, Failure):
+                return [(ticket, items) for ticket in self.lane.take(len(self.lane))]
+            self.listed(items, listing)
+            offers = ((ticket, self.answer_after(ticket, listing)) for ticket in self.lane)
+            answers: list[Answer] = [offer for offer in offers if offer[1] is not None]
+            for ticket, _value in answers:
+                self.lane.remove(ticket.uid)
+            return answers
+
+        return Job(listing.call, finish)
 
 
 class LiveDesk(Desk):
