@@ -137,9 +137,10 @@ def _http_options(raw: Any, protocol: str) -> b.HttpOptions:
 
 
 def _type(raw: Any) -> catalog.BalancerType:
-    limits = ("max_services", "max_targets", "max_assigned_certificates")
+    # An unknown certificate limit is left for Hetzner to enforce.
+    limits = raw["max_services"], raw["max_targets"], raw.get("max_assigned_certificates") or 1000
     prices = tuple((p["location"], p["price_monthly"]["net"]) for p in raw.get("prices") or ())
-    return _priced_type(typed(raw["name"], str), prices, *(typed(raw[key], int) for key in limits))
+    return _priced_type(typed(raw["name"], str), prices, *(typed(limit, int) for limit in limits))
 
 
 @lru_cache(maxsize=64)

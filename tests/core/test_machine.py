@@ -2,11 +2,18 @@
 
 from dataclasses import replace
 
+import pytest
+
 from robotlb.core import messages as m
 from robotlb.core.cluster import FINALIZER, Ingress, Inputs, Placement
+from robotlb.core.gateway.calls import ListPage
+from robotlb.core.goal import goal_of
 from robotlb.core.machine import ServiceMachine
 from robotlb.core.pacing import ResyncClock
+from robotlb.core.queries import Resource
+from robotlb.core.run.status import ingress_of
 from robotlb.core.run.steps import SetStatus
+from robotlb.hetzner.decode import decode_success
 from tests import builders as build
 from tests.core.scene import UID, Scene
 
@@ -105,6 +112,33 @@ def test_resync_repairs_drift_and_makes_a_deleted_balancer_again():
     scene.run_for(62)
     assert scene.service.addresses == {scene.balancer["public_net"]["ipv4"]["ip"]}
     assert len(scene.warnings("LoadBalancerRecreated")) == 1
+
+
+@pytest.mark.parametrize(
+    ("operation", "status"),
+    [("list_actions", 429), ("list_load_balancers", 429), ("list_load_balancers", 503)],
+)
+def test_a_replacement_is_announced_even_if_a_later_run_finds_it(operation, status):
+    scene = Scene(resync_interval="60")
+    scene.add()
+    scene.cloud.by_hand("DELETE", f"/load_balancers/{scene.balancer['id']}")
+    scene.forget_history()
+    scene.fail(operation, times=1, status=status, when=lambda _: "create" in scene.operations)
+    scene.run_for(1000)
+    assert scene.service.addresses == {scene.balancer["public_net"]["ipv4"]["ip"]}
+    assert len(scene.warnings("LoadBalancerRecreated")) == 1
+
+
+def test_a_private_address_that_is_still_to_come_is_waited_for(scene):
+    scene.cloud.add_network("net")
+    scene.add({"lb-network": "net", "lb-private-ingress": "true"})
+    wishes = goal_of(scene.view.inputs(UID), scene.policy).wishes
+    (balancer,) = decode_success(
+        ListPage(Resource.BALANCERS), scene.cloud.by_hand("GET", "/load_balancers")
+    ).items
+    assert len(ingress_of(balancer, wishes)) == 2
+    waiting = replace(balancer, attachment=replace(balancer.attachment, ip=None))
+    assert ingress_of(waiting, wishes) is None
 
 
 def test_a_failed_action_is_not_taken_for_done(scene):

@@ -82,6 +82,7 @@ def test_no_field_of_a_reply_can_crash_the_decoder(cloud, resource):
         ("targets", 0, "health_status"),
         ("services", 0, "http", "timeout_idle"),
         ("load_balancer_type", "deprecated"),
+        ("load_balancer_type", "max_assigned_certificates"),
     ],
 )
 def test_absent_null_and_empty_read_alike(cloud, path):

@@ -42,8 +42,8 @@ def create(run: Run, wishes: Wishes, resolved: Resolved) -> Steps[Balancer]:
     primary_ip = yield from _primary_ip(run, wishes)
     change = _request(wishes, resolved, primary_ip, with_targets=True)
     yield from _check_place(run, change, resolved.network)
-    had_address = run.service.has_finalizer and bool(run.service.ingress)
     if run.service.has_finalizer:
+        run.memory.balancer_vanished |= bool(run.service.ingress)
         yield from confirm_finalizer(run)
     yield from ensure_finalizer(run)
 
@@ -57,12 +57,6 @@ def create(run: Run, wishes: Wishes, resolved: Resolved) -> Steps[Balancer]:
             yield from refuse_taken_name(run, wishes.name)
         unseen = Failure(Trouble.LOST, "Hetzner accepted it, but does not list the balancer")
         raise RequestError(f"create balancer {wishes.name!r}", failure or unseen)
-    if had_address:
-        run.warn(
-            Reason.RECREATED,
-            f"The Service's balancer was gone from Hetzner, so robotlb created {run.balancer}; "
-            "check whether its address has changed",
-        )
     return run.balancer
 
 

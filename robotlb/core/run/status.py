@@ -46,10 +46,10 @@ def judge(run: Run, wishes: Wishes) -> Result:
 
 
 def ingress_of(balancer: Balancer, wishes: Wishes) -> tuple[Ingress, ...] | None:
-    """None while there is nothing to publish."""
+    """None while an address that is to be published is still missing."""
     reader = wishes.reader
     main = balancer.main_address if reader[a.PUBLIC] else balancer.private_ip
-    if main is None:
+    if main is None or (reader[a.PRIVATE_INGRESS] and balancer.private_ip is None):
         return None
     if hostname := reader.get(a.HOSTNAME):
         return (Ingress(hostname=hostname),)

@@ -74,11 +74,12 @@ class Result:
 
 @dataclass(slots=True)
 class Memory:
-    """What one run tells the next. Losing it costs requests, never safety."""
+    """What one run tells the next. Losing it costs requests or a Warning, never safety."""
 
     had_no_balancer: bool = False
     name_was_taken: bool = False
     create_in_doubt: bool = False
+    balancer_vanished: bool = False
     refused_attachment: tuple[WantedAttachment, Problem] | None = None
 
 

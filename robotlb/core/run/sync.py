@@ -29,10 +29,13 @@ def sync(run: Run, retries: Retries, *, live: bool) -> Steps[Result]:
         # Otherwise it is added once the status no longer shows someone else's address.
         yield from ensure_finalizer(run)
     run.memory.name_was_taken = run.memory.create_in_doubt = False
+    _warn_if_recreated(run, balancer)
     _warn_if_misplaced(run, wishes, balancer)
     if resolved.over_capacity:
         run.problems.append(resolved.over_capacity)
     resolved = yield from _converge(run, wishes, resolved)
+    # Only now, as a run that starts from the top again drops its warnings.
+    run.memory.balancer_vanished = False
     _warn_of_missing_listeners(run, resolved)
     return judge(run, wishes)
 
@@ -48,6 +51,15 @@ def _converge(run: Run, wishes: Wishes, resolved: Resolved) -> Steps[Resolved]:
             yield from Convergence(run, again.desired).steps()
             return again
     return resolved
+
+
+def _warn_if_recreated(run: Run, balancer: Balancer) -> None:
+    if run.memory.balancer_vanished:
+        run.warn(
+            Reason.RECREATED,
+            f"The Service's balancer was gone from Hetzner, and {balancer} replaces it; "
+            "check whether its address has changed",
+        )
 
 
 def _warn_if_misplaced(run: Run, wishes: Wishes, balancer: Balancer) -> None:
