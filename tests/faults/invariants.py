@@ -115,10 +115,10 @@ class Invariants(Witness):
         # A server has to go before it can come back by its other address.
         by_address = isinstance(getattr(call, "target", None), IpTarget)
         if isinstance(call, c.RemoveTarget) and by_address and room > 0:
-            self._removed_early[run] = call.target
+            self._removed_early[run, balancer["id"]] = call.target
         # Near the limit, the repeat of a swap's removal looks early, though the first was not.
         if isinstance(call, c.AddTarget) and room > 2 and balancer["id"] not in self.meddled:
-            early = self._removed_early.get(run)
+            early = self._removed_early.get((run, balancer["id"]))
             require(12, early is None, f"{call} after removing {early}")
 
     def _balancer_changed(self, balancer):

@@ -14,6 +14,11 @@ def test_invariants_hold_under_faults_and_everything_converges(first):
         play(seed)
 
 
+@pytest.mark.parametrize("seed", [11876, 12023])
+def test_a_balancer_that_is_deleted_during_a_removal_is_replaced_in_the_same_run(seed):
+    play(seed)
+
+
 def skip_the_finalizer(monkeypatch):
     monkeypatch.setattr(create, "ensure_finalizer", lambda run: iter(()))
 
