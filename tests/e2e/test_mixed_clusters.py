@@ -137,8 +137,9 @@ def test_each_form_of_node_selector_chooses_its_nodes(sandbox, start):
     }.items():
         scene.annotate("web", {"node-selector": selector})
         scene.has_targets("web", {f"203.0.113.{n}" for n in chosen})
-    scene.cluster.patch_node("node-4", {"metadata": {"labels": {"zone": "a"}}})
     scene.annotate("web", {"node-selector": "zone==a"})
+    scene.has_targets("web", {"203.0.113.1"})
+    scene.cluster.patch_node("node-4", {"metadata": {"labels": {"zone": "a"}}})
     scene.has_targets("web", {"203.0.113.1", "203.0.113.4"})
     scene.annotate("web", {"node-selector": "zone in (b"})
     scene.warning("web", "robotlb/node-selector", "zone in (b")
