@@ -167,6 +167,29 @@ def test_a_server_that_is_refused_by_its_private_address_is_put_back():
     assert scene.writes.count("remove_target") == 2
 
 
+def test_old_targets_stay_until_a_refused_address_is_added_as_a_server(scene):
+    scene.add()
+    scene.cloud.add_server("cloud-4", "203.0.113.4")
+    scene.forget_history()
+    for node in (*build.nodes(3, 4), *(build.node(n, ready=False) for n in (1, 2))):
+        scene.kube.put_node(node)
+    scene.run_for(10)
+    assert scene.writes == ["add_target"] * 3 + ["remove_target"] * 2
+    assert sorted(target["type"] for target in scene.balancer["targets"]) == ["ip", "server"]
+
+
+def test_old_targets_still_go_when_a_refused_address_is_no_server(scene):
+    scene.add()
+    scene.forget_history()
+    foreign = build.node(4, external_ips=("192.0.2.4",))
+    scene.cloud.foreign_ips.add("192.0.2.4")
+    for node in (build.node(3), foreign, *(build.node(n, ready=False) for n in (1, 2))):
+        scene.kube.put_node(node)
+    scene.run_for(3)
+    assert scene.writes == ["add_target"] * 2 + ["remove_target"] * 2
+    assert scene.targets == [3]
+
+
 def test_a_reverse_dns_name_set_by_hand_stays_and_ours_is_undone(scene):
     scene.add()
     ipv4 = scene.balancer["public_net"]["ipv4"]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from robotlb.core import changes as c
@@ -33,7 +34,8 @@ class Convergence:
         assert self._run.balancer is not None
         return self._run.balancer
 
-    def steps(self) -> Steps[None]:
+    def steps(self, hold_removals: Callable[[], bool] = lambda: False) -> Steps[None]:
+        """Stops short of dropping surplus targets if `hold_removals`; a second call goes on."""
         for _ in range(MAX_STEPS):
             step = self._next()
             if step is None:
@@ -42,6 +44,8 @@ class Convergence:
                 self._desired = way_back
                 continue
             stage, change = step
+            if self._drops_surplus(change) and hold_removals():
+                return
             if change.needs_live_read and not self._run.live:
                 yield from self._read_again()
                 continue
@@ -55,6 +59,12 @@ class Convergence:
 
     def _next(self) -> tuple[Stage, c.Edit] | None:
         return next_change(self._desired, self._balancer, self._given_up)
+
+    def _drops_surplus(self, change: c.Edit) -> bool:
+        """As opposed to a removal that makes room for a wanted target."""
+        if not isinstance(change, c.RemoveTarget):
+            return False
+        return set(self._desired.targets) <= set(self._balancer.targets)
 
     def _note_applied(self, stage: Stage, change: c.Edit) -> Steps[None]:
         before = self._balancer

@@ -41,15 +41,20 @@ def sync(run: Run, retries: Retries, *, live: bool) -> Steps[Result]:
 
 
 def _converge(run: Run, wishes: Wishes, resolved: Resolved) -> Steps[Resolved]:
+    def address_was_refused() -> bool:
+        return any(isinstance(target, IpTarget) for target in run.refusals)
+
     earlier_problems = list(run.problems)
-    yield from Convergence(run, resolved.desired).steps()
-    if any(isinstance(target, IpTarget) for target in run.refusals):
-        # A refused address may turn out to be a cloud server's.
+    convergence = Convergence(run, resolved.desired)
+    yield from convergence.steps(hold_removals=address_was_refused)
+    if address_was_refused():
+        # It may turn out to be a cloud server's, which is then added before old targets go.
         again = yield from resolve(run, wishes)
         if again.desired.targets != resolved.desired.targets:
             run.problems[:] = earlier_problems
             yield from Convergence(run, again.desired).steps()
             return again
+        yield from convergence.steps()
     return resolved
 
 
