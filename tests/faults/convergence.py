@@ -7,7 +7,8 @@ REFUSED_NODE = build.node(99, internal_ips=("10.0.7.7",))
 LIMITS = {"lb11": (25, 5), "lb21": (75, 15)}
 
 
-def check_converged(world, invariants):
+def check_converged(world, invariants, servers):
+    """`servers` has the server ID of each node that is a cloud server, by the node's UID."""
     balancers = world.cloud.balancers()
     known = {*world.kube.services, *invariants.vanished, "theirs", None}
     assert [b["name"] for b in balancers if b["labels"].get(UID) not in known] == [], "orphans"
@@ -23,7 +24,7 @@ def check_converged(world, invariants):
         elif _name_is_held_by_another(service, balancers, owned):
             assert service.condition.reason in ("BalancerNotOwned", "OverCapacity")
         else:
-            _check_service(world, service, notes, owned)
+            _check_service(world, service, notes, owned, servers)
     before = len(world.cloud.requests), len(world.kube_writes)
     world.run_for(world.policy.resync_interval)
     accepted = [r for r in world.cloud.requests[before[0] :] if r.is_write and r.status < 400]
@@ -39,7 +40,7 @@ def _name_is_held_by_another(service, balancers, owned):
     return not owned and (service.name == "taken" or any(map(is_held, balancers)))
 
 
-def _check_service(world, service, notes, owned):
+def _check_service(world, service, notes, owned, servers):
     eligible = [
         node
         for node in world.kube.nodes.values()
@@ -69,10 +70,22 @@ def _check_service(world, service, notes, owned):
     private = "lb-network" in notes
     usable = [node for node in eligible if node.uid != REFUSED_NODE.uid]
     if usable:
-        wanted = {(node.internal_ips if private else node.external_ips)[0] for node in usable}
-        assert {target["ip"]["ip"] for target in balancer["targets"]} == wanted
+        wanted = {_target_for(node, private, servers) for node in usable}
+        assert set(map(_target_in, balancer["targets"])) == wanted
         assert bool(balancer["private_net"]) == private
         assert balancer["load_balancer_type"]["name"] == type_
         assert service.condition.status == "True"
     elif not eligible:
         assert service.condition.reason == "NoEligibleNodes"
+
+
+def _target_for(node, private, servers):
+    if node.uid in servers:
+        return servers[node.uid], private
+    return (node.internal_ips if private else node.external_ips)[0]
+
+
+def _target_in(entry):
+    if entry["type"] == "server":
+        return entry["server"]["id"], entry["use_private_ip"]
+    return entry["ip"]["ip"]

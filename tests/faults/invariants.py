@@ -4,7 +4,7 @@ The numbers are those of docs/architecture.md.
 """
 
 from robotlb.core import changes as c
-from robotlb.core.balancer import IpTarget
+from robotlb.core.balancer import IpTarget, ServerTarget
 from robotlb.core.failures import Failure, Trouble
 from robotlb.core.gateway.calls import ListPage, Page
 from robotlb.core.run.steps import ReadService, SetFinalizer
@@ -33,6 +33,7 @@ class Invariants(Witness):
         self.vanished = set()
         self._had_targets = set()
         self._confirmed = {}
+        self._asked_for_private = set()
         self.started()
         world.cloud.observers.append(self._balancer_changed)
 
@@ -45,6 +46,8 @@ class Invariants(Witness):
         self._paused_until = 0
 
     def delivered(self, inputs):
+        private = "robotlb/lb-network" in dict(inputs.service.spec.annotations)
+        self._asked_for_private.add((inputs.service.uid, private))
         placed = inputs.placement is not None or not inputs.service.spec.local
         nodes_listed = "nodes" in self.world.view._listed
         if (nodes_listed and placed) or not inputs.service.spec.wants_balancer:
@@ -65,6 +68,8 @@ class Invariants(Witness):
         elif balancer := self._balancer(call.balancer_id):
             self._check_write(call, uid, balancer)
             self._check_order(call, run, balancer)
+            if self._switches_a_lone_server(call, uid, balancer):
+                self._had_targets.discard(balancer["id"])
         if isinstance(call, c.Create | c.Delete | c.Relabel):
             require(3, uid in self._queried, f"{call} without a live query")
         self._queried.discard(uid)
@@ -120,6 +125,15 @@ class Invariants(Witness):
         if isinstance(call, c.AddTarget) and room > 2 and balancer["id"] not in self.meddled:
             early = self._removed_early.get((run, balancer["id"]))
             require(12, early is None, f"{call} after removing {early}")
+
+    def _switches_a_lone_server(self, call, uid, balancer):
+        """The one gap that Hetzner forces, as docs/targets.md says."""
+        return (
+            isinstance(call, c.RemoveTarget)
+            and isinstance(call.target, ServerTarget)
+            and len(balancer["targets"]) == 1
+            and (uid, not call.target.private) in self._asked_for_private
+        )
 
     def _balancer_changed(self, balancer):
         if balancer["targets"]:

@@ -62,7 +62,12 @@ class Story:
         self.cloud.action_seconds = random.choice((0, 0.2, 0.2, 1))
         self.cloud.address_delay = random.choice((0, 0, 0, 40))
         self.cloud.foreign_ips.add(REFUSED_NODE.external_ips[0])
-        self.cloud.add_network("net")
+        network = self.cloud.add_network("net")["id"]
+        self._nodes = {number: build.node(number) for number in self._pool}
+        self._servers = {}
+        if seed % 3 == 1:
+            for number in self._pool[1::2]:
+                self._move_to_the_cloud(number, network)
         quirks = self.cloud.quirks
         quirks.inline_targets = random.choice(("accept", "accept", "refuse", "drop"))
         quirks.network_lingers_after_detach = random.choice((0, 3))
@@ -74,6 +79,13 @@ class Story:
             "rate_limit_headers",
         ):
             setattr(quirks, name, random.random() < 0.7)
+
+    def _move_to_the_cloud(self, number, network):
+        node, private = self._nodes[number], f"10.0.0.{100 + number}"
+        server = self.cloud.add_server(node.name, node.external_ips[0], network, private)["id"]
+        provider_id = self.random.choice((f"hcloud://{server}", node.provider_id))
+        self._nodes[number] = replace(node, internal_ips=(private,), provider_id=provider_id)
+        self._servers[node.uid] = server
 
     def play(self):
         self._set_the_scene()
@@ -99,7 +111,7 @@ class Story:
         self.cloud.clear_faults()
         self.world.kube_faults.clear()
         self.world.run_for(CALM_SECONDS)
-        check_converged(self.world, self.invariants)
+        check_converged(self.world, self.invariants, self._servers)
 
     def _let_time_pass(self):
         if self.random.random() < 0.3:
@@ -111,7 +123,7 @@ class Story:
 
     def _set_the_scene(self):
         for number in self._pool[: 25 if len(self._pool) > 25 else 3]:
-            self.kube.put_node(build.node(number))
+            self.kube.put_node(self._nodes[number])
         elsewhere = {UID: "theirs", "robotlb/cluster": "green"}
         elsewhere |= {"robotlb/namespace": "default", "robotlb/service": "web"}
         for name, labels in (("green.web.default", elsewhere), ("blue.taken.default", {})):
@@ -177,7 +189,7 @@ class Story:
 
     def _toggle_node(self):
         number = self.random.choice([*self._pool, None])
-        node = REFUSED_NODE if number is None else build.node(number)
+        node = REFUSED_NODE if number is None else self._nodes[number]
         if node.uid not in self.kube.nodes:
             self.kube.put_node(node)
         elif self.random.random() < 0.4:
@@ -188,7 +200,7 @@ class Story:
 
     def _replace_nodes(self):
         present = list(self.kube.nodes)
-        absent = [node for node in map(build.node, self._pool) if node.uid not in present]
+        absent = [node for node in self._nodes.values() if node.uid not in present]
         newcomers = self.random.choice((absent, absent, [REFUSED_NODE], []))
         for uid in present[: self.random.choice((len(absent), len(present)))]:
             self.kube.delete_node(uid)
