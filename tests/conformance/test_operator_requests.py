@@ -48,6 +48,8 @@ def tour(scene):
     scene.warning("clash", "robotlb adopt")
     scene.serve("primary", {"primary-ipv4": "front"})
     scene.serve("zoned", {"lb-network-zone": "eu-central", "retain": "true"})
+    # Only an unusual location is looked up.
+    scene.serve("overseas", {"lb-location": "ash"})
     scene.serve("tls", {**EVERY_LISTENER_FIELD, "lb-network": "private"}, ports=(443,))
     scene.serve("fixed", {"lb-network": "private", "lb-private-ip": "10.0.0.60"})
     scene.serve("web")
