@@ -34,7 +34,7 @@ class Desk(ABC):
         return None
 
     def due(self, background: bool, behind_writes: bool) -> float | None:
-        first = self.lane.first(background) if self.lane else None
+        first = self.lane.first(background)
         return self.lane.due(first, self.batch, behind_writes) if first else None
 
     @abstractmethod
@@ -58,7 +58,6 @@ class PagedDesk(Desk):
     def due(self, background: bool, behind_writes: bool) -> float | None:
         if not self.lane:
             self._listing = None
-            return None
         # A list that has begun is finished even below the reserve.
         return super().due(background or self._listing is not None, behind_writes)
 

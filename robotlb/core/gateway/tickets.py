@@ -44,23 +44,23 @@ class Lane:
 
     def __init__(self) -> None:
         self._by_urgency: tuple[dict[str, Ticket], ...] = tuple({} for _ in Urgency)
-        self._urgency_of: dict[str, Urgency] = {}
         self._last_arrival = 0.0
 
     def __len__(self) -> int:
-        return len(self._urgency_of)
+        return sum(map(len, self._by_urgency))
 
     def __iter__(self) -> Iterator[Ticket]:
         return chain.from_iterable(tickets.values() for tickets in self._by_urgency)
 
     def add(self, ticket: Ticket) -> None:
         self._by_urgency[ticket.urgency][ticket.uid] = ticket
-        self._urgency_of[ticket.uid] = ticket.urgency
         self._last_arrival = ticket.at
 
     def remove(self, uid: str) -> Ticket | None:
-        urgency = self._urgency_of.pop(uid, None)
-        return None if urgency is None else self._by_urgency[urgency].pop(uid)
+        for tickets in self._by_urgency:
+            if uid in tickets:
+                return tickets.pop(uid)
+        return None
 
     def first(self, background: bool) -> Ticket | None:
         ticket = next(iter(self), None)
