@@ -36,6 +36,11 @@ class Cluster(AdminClient):
         existing = self.find(f"{namespaces}/{name}")
         return existing or self.post(namespaces, {"metadata": {"name": name}})
 
+    def account_token(self, name: str, namespace: str = "default") -> str:
+        """Issue a token for an existing ServiceAccount."""
+        account = _path(_CORE, "serviceaccounts", namespace, name)
+        return str(self.post(f"{account}/token", {"spec": {}})["status"]["token"])
+
     def add_node(
         self,
         name: str,

@@ -30,9 +30,7 @@ def operator_of(sandbox, deployment, **env):
     """Plays the kubelet: the pod's variables, its token file, and its account's credentials."""
     plane, namespace = sandbox.control_plane, deployment["metadata"]["namespace"]
     account = deployment["spec"]["template"]["spec"]["serviceAccountName"]
-    accounts = f"/api/v1/namespaces/{namespace}/serviceaccounts"
-    request = sandbox.cluster.post(f"{accounts}/{account}/token", {"spec": {}})
-    kubeconfig = plane.kubeconfig_for(request["status"]["token"])
+    kubeconfig = plane.kubeconfig_for(sandbox.cluster.account_token(account, namespace))
     config = json.loads(kubeconfig.read_text())
     config["contexts"][0]["context"]["namespace"] = namespace
     kubeconfig.write_text(json.dumps(config))

@@ -170,7 +170,7 @@ class Account:
         cluster.post(self._ACCOUNTS, named)
         cluster.post(f"{self._RBAC}/clusterroles", named)
         cluster.post(f"{self._RBAC}/clusterrolebindings", named | binding)
-        token = cluster.post(f"{self._ACCOUNTS}/{self._name}/token", {})["status"]["token"]
+        token = cluster.account_token(self._name)
         self.env = {"KUBECONFIG": str(cluster.control_plane.kubeconfig_for(token))}
         self.allow_all()
 

@@ -62,7 +62,7 @@ def test_missing_permissions_are_named(sandbox):
     scene = Scene(sandbox)
     accounts = "/api/v1/namespaces/default/serviceaccounts"
     scene.cluster.post(accounts, {"metadata": {"name": "powerless"}})
-    token = scene.cluster.post(f"{accounts}/powerless/token", {"spec": {}})["status"]["token"]
+    token = scene.cluster.account_token("powerless")
     env = {"KUBECONFIG": str(sandbox.control_plane.kubeconfig_for(token))}
 
     found = examine(scene, status=1, env=env)

@@ -108,8 +108,7 @@ def pod_of_the_manifests(image, sandbox, directory):
     plane = sandbox.control_plane
     run("kubectl", "apply", "-k", K8S, kubeconfig=plane.kubeconfig)
     objects = by_kind(run("kubectl", "kustomize", K8S))
-    accounts = "/api/v1/namespaces/robotlb/serviceaccounts"
-    token = sandbox.cluster.post(f"{accounts}/robotlb/token", {"spec": {}})["status"]["token"]
+    token = sandbox.cluster.account_token("robotlb", "robotlb")
     account = {"token": token, "namespace": "robotlb", "ca.crt": plane.ca_file.read_text()}
     (mount,) = container(objects)["volumeMounts"]
     volumes = {

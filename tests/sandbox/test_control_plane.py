@@ -58,7 +58,7 @@ def check_workloads(cluster):
 def check_rbac(sandbox):
     accounts = "/api/v1/namespaces/default/serviceaccounts"
     sandbox.cluster.post(accounts, {"metadata": {"name": "nobody"}})
-    token = sandbox.cluster.post(f"{accounts}/nobody/token", {"spec": {}})["status"]["token"]
+    token = sandbox.cluster.account_token("nobody")
     assert status_of(sandbox.control_plane, token) == 403
     assert token in sandbox.control_plane.kubeconfig_for(token).read_text()
 
